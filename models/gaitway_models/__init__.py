@@ -1,0 +1,1 @@
+"""From video to sequence to descriptor, without a server."""

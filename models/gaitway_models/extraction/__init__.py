@@ -1,0 +1,1 @@
+"""Extractors turn a video of one walker into a sequence."""

@@ -1,0 +1,1 @@
+"""The PyTorch networks. Serving runs their exported graphs and never imports this package."""

@@ -1,0 +1,1 @@
+"""Gaitway: gait retrieval for research labs."""

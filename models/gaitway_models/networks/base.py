@@ -1,6 +1,7 @@
 """What every network provides, so that training, export and serving treat them alike."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Literal
 
 import torch
@@ -35,6 +36,9 @@ class GaitNetwork(nn.Module, ABC):
     @abstractmethod
     def head(self, pooled: tuple[Tensor, ...]) -> Tensor:
         """From the pooled features (each N x ...) to descriptors, N x parts x width."""
+
+    def finish_training(self, batches: Iterator[tuple[dict[str, Tensor], Tensor]]) -> None:
+        """Fit what gradients do not. Runs once, in evaluation mode, on endless unaugmented (inputs, labels)."""
 
     def forward(self, inputs: dict[str, Tensor], mask: Tensor | None = None) -> Tensor:
         features = self.frame_features(inputs, mask)

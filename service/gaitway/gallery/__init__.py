@@ -1,0 +1,1 @@
+"""Galleries of descriptors, in Qdrant Edge or on a Qdrant server."""

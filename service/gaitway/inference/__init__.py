@@ -1,0 +1,1 @@
+"""From sequences to descriptors, in this process or through Triton."""

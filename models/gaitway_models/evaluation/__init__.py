@@ -1,0 +1,1 @@
+"""The benchmark protocols, open-set rates, calibration and the report."""

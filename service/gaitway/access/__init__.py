@@ -1,0 +1,1 @@
+"""Who may do what, with whose consent, and the proof of it."""

@@ -1,0 +1,1 @@
+"""The transports. They only translate: each use case lives elsewhere, once."""

@@ -1,0 +1,191 @@
+"""Finding the nearest participants: a full scan of a small gallery, a shortlist of a large one."""
+
+import heapq
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gaitway.gallery.base import GalleryLost, Hit, Scope
+from gaitway.gallery.resident import Residents
+from gaitway.gallery.shards import Manifest, Payload, Shard, Stored, tag_hash
+from gaitway_models.descriptor import Descriptors
+
+EXACT_LIMIT = 5000
+FIRST_SHORTLIST = 1200  # Sketches; more follow if the nearest are packed too closely for these to be enough.
+SKETCH_MARGIN = 2.0  # Deviations of the sketch's error by which a shortlist must reach past the last result.
+MIN_SAMPLE = 8  # Exact distances from which to judge how far the approximate ones can be trusted.
+
+
+class Candidate(NamedTuple):
+    estimate: float  # Between the `weighted` vectors.
+    id: int
+    participant: str
+    shard: Shard
+
+
+class Search:
+    """One probe against one state of a gallery."""
+
+    def __init__(self, manifest: Manifest, shards: list[Shard], probe: Descriptors, top_k: int, scope: Scope) -> None:
+        self._manifest, self._shards, self._probe, self._top_k = manifest, shards, probe, top_k
+        self._scope = scope
+        # Qdrant applies the conditions that narrow a search. Exclusions are few, and would slow its scan.
+        self._where = [("tags", [tag_hash(tag)]) for tag in set(scope.tags)]
+        if scope.participant is not None:
+            self._where.append(("participant", [scope.participant]))
+        self._without_participants = frozenset(scope.without_participants)
+        self._without_enrollments = frozenset(scope.without_enrollments)
+        self._best: dict[str, Hit] = {}
+        self._lengths: dict[int, tuple[float, float]] = {}  # For each scored point: exact, and estimated.
+
+    def run(self, residents: Residents) -> list[Hit]:
+        if self._scope.participant is not None:
+            for shard in self._shards:
+                for ids in self._manifest.batches(shard.select(self._where)):
+                    self._score([point for point in shard.fetch(ids) if self._allows(point.payload)])
+        elif sum(self._manifest.shards.values()) <= EXACT_LIMIT:
+            for shard in self._shards:
+                self._scan(shard, residents)
+        else:
+            self._shortlist()
+        return heapq.nsmallest(self._top_k, self._best.values(), key=_rank)
+
+    def _allows(self, payload: Payload) -> bool:
+        return (
+            payload["participant"] not in self._without_participants
+            and payload["enrollment"] not in self._without_enrollments
+        )
+
+    def _score(self, points: list[Stored]) -> list[float]:
+        """Take exact distances, and keep each participant's nearest."""
+        if not points:
+            return []
+        descriptors = np.stack([point.descriptor for point in points]).reshape(-1, *self._probe.shape)
+        shares = self._manifest.distance.by_part(self._probe, descriptors)
+        distances: list[float] = shares.sum(axis=1).tolist()
+        for point, distance, by_part in zip(points, distances, shares.tolist(), strict=True):
+            hit = Hit(point.payload["participant"], point.payload["enrollment"], distance, tuple(by_part))
+            self._best[hit.participant] = min(self._best.get(hit.participant, hit), hit, key=_rank)
+        return distances
+
+    def _scan(self, shard: Shard, residents: Residents) -> None:
+        points = residents.of(shard, self._manifest)
+        wanted = set(shard.select(self._where)) if self._where else None
+        lower, upper = points.bounds(self._probe)
+        contenders: list[Stored] = []
+        ceilings: dict[str, float] = {}  # No participant's nearest enrolment is further than this.
+        last = math.inf
+        for row in np.argsort(lower).tolist():
+            if lower[row] > last:
+                break
+            point = points[row]
+            if not self._allows(point.payload) or (wanted is not None and point.id not in wanted):
+                continue
+            participant = point.payload["participant"]
+            if lower[row] <= ceilings.setdefault(participant, upper[row]):
+                contenders.append(point)
+            if len(ceilings) == self._top_k:
+                last = max(ceilings.values())
+        self._score(contenders)
+
+    def _shortlist(self) -> None:
+        """Sketches name thousands, `weighted` vectors order those, and the first few are scored exactly.
+
+        Either list grows until what it leaves out is too far away to change the result.
+        """
+        projection = self._manifest.projection
+        vectors = projection.vectors(self._probe[None])
+        sketch, weighted = vectors["sketch"][0].tolist(), vectors["weighted"][0].tolist()
+        total = sum(self._manifest.shards.values())
+        shares = [max(self._manifest.shards[shard.name], 1) / total for shard in self._shards]
+        depths = [math.ceil(max(FIRST_SHORTLIST, 40 * self._top_k) * share) + 32 for share in shares]
+        heads = [math.ceil(8 * max(self._top_k, MIN_SAMPLE) * share) + 16 for share in shares]
+        sketched = {}
+        pending = list(range(len(self._shards)))
+        while pending:
+            candidates: list[Candidate] = []
+            ranked = {}
+            for index in pending:
+                shard = self._shards[index]
+                if index not in sketched:
+                    sketched[index] = shard.nearest("sketch", sketch, depths[index], self._where)
+                near = ranked[index] = shard.rank("weighted", weighted, heads[index], sketched[index].ids)
+                candidates += [
+                    Candidate(estimate, point, payload["participant"], shard)
+                    for point, estimate, payload in zip(near.ids, near.distances, near.payloads, strict=True)
+                    if self._allows(payload)
+                ]
+            self._refine(sorted(candidates, key=lambda candidate: candidate.estimate))
+            reach = self._last_length() / self._slope()
+            sketch_reach = reach * (1 + SKETCH_MARGIN * projection.sketch_error)
+            pending = []
+            for index, near in ranked.items():
+                if len(near.ids) == heads[index] and near.distances[-1] < reach:
+                    heads[index] *= 4
+                elif len(sketched[index].ids) == depths[index] and sketched[index].distances[-1] < sketch_reach:
+                    depths[index] *= 4
+                    del sketched[index]
+                else:
+                    continue
+                pending.append(index)
+
+    def _refine(self, candidates: list[Candidate]) -> None:
+        """Score candidates exactly, nearest first, until none of the rest can change the result."""
+        as_length = self._manifest.projection.as_length
+        while True:
+            slope, last = self._slope(), self._last_length()
+            chosen: dict[str, Candidate] = {}  # One for each participant: it may rule out their others.
+            for candidate in candidates:
+                least = candidate.estimate * slope
+                if least >= last or len(chosen) == max(self._top_k, MIN_SAMPLE):
+                    break
+                best = self._best.get(candidate.participant)
+                if candidate.id not in self._lengths and (best is None or least < as_length(best.distance)):
+                    chosen.setdefault(candidate.participant, candidate)
+            if not chosen:
+                return
+            self._score_candidates(chosen.values())
+
+    def _score_candidates(self, candidates: Iterable[Candidate]) -> None:
+        by_shard: dict[Shard, list[int]] = {}
+        estimates = {}
+        for candidate in candidates:
+            by_shard.setdefault(candidate.shard, []).append(candidate.id)
+            estimates[candidate.id] = candidate.estimate
+        points = [
+            point
+            for shard, wanted in by_shard.items()
+            for ids in self._manifest.batches(wanted)
+            for point in shard.fetch(ids)
+        ]
+        if len(points) < len(estimates):
+            raise GalleryLost
+        for point, distance in zip(points, self._score(points), strict=True):
+            self._lengths[point.id] = self._manifest.projection.as_length(distance), estimates[point.id]
+
+    def _last_length(self) -> float:
+        """How far away the last result is so far."""
+        if len(self._best) < self._top_k:
+            return math.inf
+        last = heapq.nsmallest(self._top_k, (hit.distance for hit in self._best.values()))[-1]
+        return self._manifest.projection.as_length(last)
+
+    def _slope(self) -> float:
+        """The least ratio of exact to estimated length to be expected, judged by the points scored so far.
+
+        It is 1 for cosine. For Euclidean it is lower, the more a distance is concentrated in a few parts.
+        """
+        furthest = max((exact for exact, _ in self._lengths.values()), default=0.0)
+        # The estimate for a near duplicate is mostly rounding, and says nothing about the rest.
+        ratios = [exact / rough for exact, rough in self._lengths.values() if exact > 0.1 * furthest and rough > 0]
+        if not ratios:
+            return 1.0
+        mean = sum(ratios) / len(ratios)
+        deviation = math.sqrt(sum((ratio - mean) ** 2 for ratio in ratios) / len(ratios))
+        return 0.999 * max(mean - 3 * deviation, 0.9 * min(ratios))
+
+
+def _rank(hit: Hit) -> tuple[float, str]:
+    return hit.distance, hit.enrollment

@@ -4,7 +4,12 @@ from hypothesis import HealthCheck, settings
 from tests.support import ROOT
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=50, database=None, suppress_health_check=[HealthCheck.too_slow]
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=50,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
 

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from gaitway_models.sequence import Modality
 
 # BlazePose's landmark on the other side of the body, for each of the 33.
-OPPOSITE_LANDMARK = np.array([0, 4, 5, 6, 1, 2, 3, 8, 7, *(index + 1 if index % 2 else index - 1 for index in range(9, 33))])
+OPPOSITE_LANDMARK = np.array(
+    [0, 4, 5, 6, 1, 2, 3, 8, 7, *(index + 1 if index % 2 else index - 1 for index in range(9, 33))]
+)
 _NOSE, _EARS, _HEELS, _TOES = 0, [7, 8], [29, 30], [31, 32]
 _SMOOTHING_FRAMES = 9
 

@@ -1,0 +1,93 @@
+"""Batches of P people x K sequences.
+
+A batch depends on the seed and its number alone. So a resumed run needs no sampler state, and the batches are the
+same however many processes and loader workers share them.
+"""
+
+import itertools
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from gaitway_models.preprocessing import as_inputs
+from gaitway_models.training.augmentation import augment
+from gaitway_models.training.pack import Pack
+from gaitway_models.training.recipe import Augment, Batch
+
+Labelled = tuple[dict[str, Tensor], Tensor]
+
+
+def choose_sequences(
+    people: Sequence[NDArray[np.intp]], shape: Batch, rng: np.random.Generator
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Sequences and their labels, shuffled. `people[label]` lists that person's sequences."""
+    labels, count = rng.choice(len(people), shape.people, replace=False), shape.sequences
+    sequences = np.concatenate([rng.choice(people[one], count, replace=len(people[one]) < count) for one in labels])
+    order = rng.permutation(shape.size)
+    return sequences[order], labels.repeat(count)[order]
+
+
+def choose_frames(length: int, shape: Batch, rng: np.random.Generator) -> NDArray[np.intp]:
+    if not shape.ordered:
+        return rng.choice(length, shape.frames, replace=length < shape.frames)
+    window = shape.frames + shape.skip
+    repeated = length * -(-window // length)  # A short sequence is repeated until the window fits.
+    start = rng.integers(repeated - window + 1)
+    return np.asarray((start + np.sort(rng.permutation(window)[: shape.frames])) % length)
+
+
+@dataclass(frozen=True, eq=False)
+class Batches(Dataset[Labelled]):
+    """Item `n` is this process's rows of batch `n`, with uncut 8-bit silhouettes, and the whole batch's labels."""
+
+    pack: Pack
+    people: Sequence[NDArray[np.intp]]
+    shape: Batch
+    chances: Augment
+    seed: int
+    rows: range
+
+    def __getitem__(self, number: int) -> Labelled:
+        sequences, labels = choose_sequences(self.people, self.shape, self._rng(number))
+        inputs = {name: self._empty(name) for name in self.pack.frame.names or ()}
+        arrays = {name: tensor.numpy() for name, tensor in inputs.items()}
+        for place, row in enumerate(self.rows):
+            rng, sequence = self._rng(number, row), sequences[row]
+            records = self.pack.read(sequence, choose_frames(int(self.pack.lengths[sequence]), self.shape, rng))
+            for name, array in arrays.items():
+                array[place] = records[name]
+            if "silhouettes" in arrays:
+                augment(arrays["silhouettes"][place], self.chances, rng)
+        return inputs, torch.from_numpy(labels)
+
+    def _rng(self, *place: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=place))
+
+    def _empty(self, name: str) -> Tensor:
+        shape = (len(self.rows), self.shape.frames, *self.pack.frame[name].shape)
+        return torch.empty(shape, dtype=torch.uint8 if name == "silhouettes" else torch.float32)
+
+    def stream(self, first: int, device: torch.device, workers: int) -> Generator[Labelled, None, None]:
+        """Endless batches from number `first`, on the device and ready for a network."""
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            sampler=cast(Any, itertools.count(first)),
+            num_workers=workers,
+            pin_memory=device.type == "cuda",
+            worker_init_fn=_use_one_thread,
+        )
+        for inputs, labels in loader:
+            moved: Any = {name: tensor.to(device, non_blocking=True) for name, tensor in inputs.items()}
+            yield cast(dict[str, Tensor], as_inputs(moved)), labels.to(device, non_blocking=True)
+
+
+def _use_one_thread(_: int) -> None:
+    cv2.setNumThreads(0)

@@ -22,6 +22,7 @@ from gaitway_models.networks.starter_whitening import Whitening
 from gaitway_models.preprocessing import InputSpec
 
 _STRIPS = 4
+_WHITENING_BATCHES = 60
 _DILATIONS = (1, 2, 3)
 _JOINTS = [0, 7, 8, 11, 12, 13, 14, 15, 16, *range(23, 33)]  # Nose, ears, arms and legs; no face or fingers.
 _HIPS, _SHOULDERS, _KNEES, _ANKLES = slice(23, 25), slice(11, 13), slice(25, 27), slice(27, 29)
@@ -112,6 +113,15 @@ class Starter(GaitNetwork):
         outline, learned = self._unwhitened(pooled)
         parts = torch.cat([self.outline_whitening(outline), self.learned_whitening(learned)], dim=1)
         return functional.normalize(parts, dim=-1)
+
+    def finish_training(self, batches: Iterator[tuple[dict[str, Tensor], Tensor]]) -> None:
+        parts, people = [], []
+        for number, (inputs, labels) in enumerate(islice(batches, _WHITENING_BATCHES)):
+            parts.append(self._unwhitened(tuple(each.mean(dim=1) for each in self.frame_features(inputs, None))))
+            people.append(labels + (number << 32))  # Each batch's people count apart, so a repeat changes nothing.
+        outline, learned = (torch.cat(each) for each in zip(*parts, strict=True))
+        self.outline_whitening.fit(outline, torch.cat(people), shrinkage=0.05)
+        self.learned_whitening.fit(learned, torch.cat(people), shrinkage=0.5)
 
     def _unwhitened(self, pooled: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
         outline, maps, whole, pose = pooled

@@ -84,7 +84,7 @@ def _film_crops(scene: Scene) -> tuple[Floats, Image]:
     rng = scene.rng
     centre, side = _crops(scene)
     side = side * rng.lognormal(0, 0.03) * rng.lognormal(0, 0.012, len(side))
-    centre = centre + side[:, None] * (rng.normal(0, 0.01, 2) + rng.normal(0, [0.012, 0.006], centre.shape))
+    centre = centre + side[:, None] * (rng.normal([0, 0.018], 0.01) + rng.normal(0, [0.012, 0.006], centre.shape))
     backdrop = draw_backdrop(rng, 2 * INPUT_SIZE, INPUT_SIZE, rng.uniform(80, 230), clutter=rng.random() ** 1.5)
     shifts = ((centre[:, 0] - centre[0, 0]) / side * INPUT_SIZE).astype(int) % INPUT_SIZE
     backdrops = (backdrop[:, shift : shift + INPUT_SIZE].copy() for shift in shifts)

@@ -17,7 +17,9 @@ from gaitway_models import bundle as files
 from gaitway_models.bundle import Bundle, Manifest, Precision, bad_bundle, checksum
 from gaitway_models.errors import GaitwayError
 from gaitway_models.networks.base import GaitNetwork
+from gaitway_models.networks.forms import cpu_form, differs_on_gpu, gpu_form
 from gaitway_models.networks.graphs import frame_graph, head_graph, save_graph
+from gaitway_models.networks.quantisation import quantised
 from gaitway_models.networks.registry import build_network
 from gaitway_models.networks.verification import sample_clips, verify
 from gaitway_models.runtime.pieces import Prepared
@@ -113,6 +115,11 @@ def _graphs(
     example |= {name: torch.ones(2, len(frames)) for name in ("mask", "counted")}
     try:
         yield files.HEAD_GRAPH, head_graph(network, example)
-        yield files.FRAME_GRAPH, frame_graph(network, example)
+        if precision == "int8":
+            yield files.FRAME_GRAPH, quantised(frame_graph(network, example), clips, network.context)
+            return
+        yield files.FRAME_GRAPH, frame_graph(cpu_form(network), example)
+        if differs_on_gpu(network):
+            yield files.GPU_FRAME_GRAPH, frame_graph(gpu_form(network), example)
     except torch.onnx.OnnxExporterError as error:
         raise GaitwayError("export_failed", f"The network cannot be written as an ONNX graph: {error}") from error

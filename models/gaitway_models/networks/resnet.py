@@ -9,9 +9,9 @@ _STRIDES = (1, 2, 2, 1)
 
 
 class ConvNorm(nn.Module):
-    def __init__(self, channels: int, width: int, kernel: tuple[int, int], stride: int = 1) -> None:
+    def __init__(self, channels: int, width: int, kernel: int, stride: int = 1) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(channels, width, kernel, stride, (kernel[0] // 2, kernel[1] // 2), bias=False)
+        self.conv = nn.Conv2d(channels, width, kernel, stride, kernel // 2, bias=False)
         self.norm = nn.BatchNorm2d(width)
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -19,19 +19,22 @@ class ConvNorm(nn.Module):
         return normed
 
 
-class TemporalConvNorm(ConvNorm):
-    """The 3 x 1 x 1 convolution over time, as a 3 x 1 one on a picture whose rows are frames."""
+class TemporalResidual(nn.Module):
+    """Adds the 3 x 1 x 1 convolution over time, done as a 3 x 1 one on a picture whose rows are frames."""
 
     def __init__(self, channels: int) -> None:
-        super().__init__(channels, channels, (3, 1))
+        super().__init__()
+        self.conv = nn.Conv2d(channels, channels, (3, 1), padding=(1, 0), bias=False)
+        self.norm = nn.BatchNorm2d(channels)
 
-    def forward(self, maps: Tensor, frames: int = 1, mask: Tensor | None = None) -> Tensor:
+    def forward(self, maps: Tensor, frames: int, mask: Tensor | None) -> Tensor:
         _, channels, height, width = maps.shape  # (N T) x C x H x W
         rows = maps.permute(0, 2, 3, 1).reshape(-1, frames, height * width, channels)
         if mask is not None:
             rows = rows * mask[:, :, None, None].to(rows.dtype)
-        mixed = super().forward(rows.permute(0, 3, 1, 2))  # N x C x T x (H W)
-        return mixed.permute(0, 2, 3, 1).reshape(-1, height, width, channels).permute(0, 3, 1, 2)
+        rows = rows.permute(0, 3, 1, 2)  # N x C x T x (H W)
+        rows = torch.relu_(self.norm(self.conv(rows)).add_(rows))
+        return rows.permute(0, 2, 3, 1).reshape(-1, height, width, channels).permute(0, 3, 1, 2)
 
 
 class Block(nn.Module):
@@ -39,16 +42,16 @@ class Block(nn.Module):
 
     def __init__(self, channels: int, width: int, stride: int, temporal: bool) -> None:
         super().__init__()
-        self.first: nn.Module = ConvNorm(channels, width, (3, 3), stride)
-        self.temporal: nn.Module | None = TemporalConvNorm(width) if temporal else None
-        self.second: nn.Module = ConvNorm(width, width, (3, 3))
+        self.first = ConvNorm(channels, width, 3, stride)
+        self.temporal = TemporalResidual(width) if temporal else None
+        self.second = ConvNorm(width, width, 3)
         reshapes = stride > 1 or channels != width
-        self.shortcut: nn.Module = ConvNorm(channels, width, (1, 1), stride) if reshapes else nn.Identity()
+        self.shortcut = ConvNorm(channels, width, 1, stride) if reshapes else nn.Identity()
 
     def forward(self, maps: Tensor, frames: int, mask: Tensor | None) -> Tensor:
         inner = torch.relu_(self.first(maps))
         if self.temporal is not None:
-            inner = torch.relu_(self.temporal(inner, frames, mask) + inner)
+            inner = self.temporal(inner, frames, mask)
         return torch.relu_(self.second(inner).add_(self.shortcut(maps)))
 
 
@@ -57,7 +60,7 @@ class PseudoResNet(nn.Module):
 
     def __init__(self, channels: tuple[int, ...], blocks: tuple[int, ...]) -> None:
         super().__init__()
-        self.stem = ConvNorm(1, channels[0], (3, 3))
+        self.stem = ConvNorm(1, channels[0], 3)
         self.blocks = nn.ModuleList()
         previous = channels[0]
         for stage, (width, count, stride) in enumerate(zip(channels, blocks, _STRIDES, strict=True)):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from gaitway_models.bundle import Bundle, Precision
+from gaitway_models.bundle import GPU_FRAME_GRAPH, Bundle, Precision
 from gaitway_models.descriptor import Descriptors
 from gaitway_models.errors import GaitwayError
 from gaitway_models.networks.base import GaitNetwork
@@ -16,6 +16,7 @@ from gaitway_models.runtime.pieces import Limits, Prepared
 from gaitway_models.sequence import Sequence
 
 TOLERANCE: dict[Precision, float] = {"float32": 1e-3, "int8": 0.15}
+GPU_TOLERANCE = 1e-2  # The residual network runs in half precision there, as in the authors' evaluation.
 _SIMULATED_WALKERS: dict[Precision, int] = {"float32": 1, "int8": 16}
 _CHECKED_CLIPS = 4
 _CHECKED_FRAMES = 64
@@ -51,9 +52,20 @@ def verify(bundle: Bundle, network: GaitNetwork, clips: list[Prepared]) -> None:
         ([_looped(clips[0], 6 * network.context + 2)], Limits(1, 1), "for a cut clip. Is its context too small?"),
     )
     for chosen, encoder.limits, advice in cases:
-        error = part_error(encoder.encode_prepared(chosen), np.stack([_in_pytorch(network, clip) for clip in chosen]))
-        if not error <= TOLERANCE[bundle.manifest.precision]:
-            raise GaitwayError("export_failed", f"Served descriptors differ from the network's by {error:.2%} {advice}")
+        _compare(encoder, network, chosen, TOLERANCE[bundle.manifest.precision], advice)
+    if GPU_FRAME_GRAPH in bundle.manifest.checksums:
+        encoder = Encoder(bundle, threads=torch.get_num_threads(), gpu_graph=True)
+        _compare(encoder, network, pair, GPU_TOLERANCE, "in the graph for GPUs.")
+
+
+def _compare(encoder: Encoder, network: GaitNetwork, clips: list[Prepared], tolerance: float, advice: str) -> None:
+    expected = np.stack([_in_pytorch(network, clip) for clip in clips])
+    try:
+        error = part_error(encoder.encode_prepared(clips), expected)
+    except GaitwayError as failure:
+        raise GaitwayError("export_failed", f"The export fails {advice} {failure.detail}") from failure
+    if not error <= tolerance:
+        raise GaitwayError("export_failed", f"Served descriptors differ from the network's by {error:.2%} {advice}")
 
 
 def _looped(clip: Prepared, frames: int) -> Prepared:

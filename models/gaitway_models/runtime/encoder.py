@@ -22,12 +22,15 @@ _CLIPS_AT_ONCE = 32  # Their pooled features are held until the head has run.
 class Encoder:
     """Safe to share between threads. `device` is cpu, cuda or cuda:N; a GPU that cannot be used is an error."""
 
-    def __init__(self, bundle: Bundle, device: str = "cpu", threads: int | None = None) -> None:
+    def __init__(
+        self, bundle: Bundle, device: str = "cpu", threads: int | None = None, *, gpu_graph: bool = False
+    ) -> None:
+        """`gpu_graph` runs the GPU's graph on a CPU too, which is slow; it is how that graph is checked."""
         self.bundle = bundle
         self.device = device
         gpu = gpu_index(device)
         self.limits = CPU_LIMITS if gpu is None else GPU_LIMITS
-        own_graph = gpu is not None and GPU_FRAME_GRAPH in bundle.manifest.checksums
+        own_graph = (gpu_graph or gpu is not None) and GPU_FRAME_GRAPH in bundle.manifest.checksums
         self._frames = open_session(bundle.path / (GPU_FRAME_GRAPH if own_graph else FRAME_GRAPH), gpu, threads)
         self._head = open_session(bundle.path / HEAD_GRAPH, gpu, 1)
 

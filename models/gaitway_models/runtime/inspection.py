@@ -18,10 +18,13 @@ def graph_fault(path: Path, weights: str) -> str | None:
     for part in _parts(model):
         if isinstance(part, onnx.NodeProto) and (part.domain not in ("", "ai.onnx") or part.op_type == "Loop"):
             return f"it uses the operator {part.op_type[:40]!r}, which is a loop or is not standard"
-        if isinstance(part, onnx.TensorProto) and part.data_location == onnx.TensorProto.EXTERNAL:
-            if [entry.value for entry in part.external_data if entry.key == "location"] != [weights]:
-                return f"it reads a file other than {weights}"
+        if isinstance(part, onnx.TensorProto) and _files_named(part) - {weights}:
+            return f"it reads a file other than {weights}"
     return None
+
+
+def _files_named(tensor: onnx.TensorProto) -> set[str]:
+    return {entry.value for entry in tensor.external_data if entry.key == "location"}
 
 
 _HOLDERS = {"GraphProto", "NodeProto", "AttributeProto", "TensorProto", "SparseTensorProto", "TrainingInfoProto"}

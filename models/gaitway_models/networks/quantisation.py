@@ -1,0 +1,67 @@
+"""The frame graph with its convolutions in 8 bits."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from gaitway_models.errors import GaitwayError
+from gaitway_models.runtime.encoder import CPU_LIMITS
+from gaitway_models.runtime.pieces import Prepared, batches
+from gaitway_models.runtime.sessions import import_onnxruntime
+
+
+class _Feeds:
+    """The quantiser's `CalibrationDataReader`."""
+
+    def __init__(self, feeds: Iterator[dict[str, Any]]) -> None:
+        self.feeds = feeds
+
+    def get_next(self) -> dict[str, Any] | None:
+        return next(self.feeds, None)
+
+
+def quantised(graph: onnx.ModelProto, clips: list[Prepared], context: int) -> onnx.ModelProto:
+    """Ranges are fixed now, from `clips`. Taking them at run time would let one clip of a batch change another."""
+    onnxruntime = import_onnxruntime()
+    from onnxruntime import quantization
+
+    names = [each.name for each in graph.graph.input]
+    feeds = ({name: feed[name] for name in names} for _, feed in batches(clips, context, CPU_LIMITS))
+    with tempfile.TemporaryDirectory() as scratch:
+        folded, result = Path(scratch, "folded.onnx"), Path(scratch, "int8.onnx")
+        options = onnxruntime.SessionOptions()  # Folds batch norms into convolutions, with standard operators only.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(folded)
+        options.log_severity_level = 3
+        onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
+        nodes = _picture_convolutions(onnx.load(folded).graph)
+        if not nodes:
+            raise GaitwayError("export_failed", "This network has no layer that int8 speeds up. Use float32.")
+        logging.disable(logging.WARNING)  # It advises the folding that was just done.
+        try:
+            quantization.quantize_static(
+                folded,
+                result,
+                _Feeds(feeds),
+                nodes_to_quantize=nodes,
+                op_types_to_quantize=["Conv", "Relu"],
+                activation_type=quantization.QuantType.QUInt8,
+                per_channel=True,
+                reduce_range=True,  # With 8-bit weights, processors without VNNI overflow their 16-bit sums.
+            )
+        finally:
+            logging.disable(logging.NOTSET)
+        return onnx.load(result)
+
+
+def _picture_convolutions(graph: onnx.GraphProto) -> list[str]:
+    """The 2D convolutions, and the ReLUs that follow them, which then cost nothing and double the resolution."""
+    shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
+    convolutions = [node for node in graph.node if node.op_type == "Conv" and len(shapes.get(node.input[1], ())) == 4]
+    outputs = {node.output[0] for node in convolutions}
+    rectifiers = [node for node in graph.node if node.op_type == "Relu" and node.input[0] in outputs]
+    return [node.name for node in convolutions + rectifiers]

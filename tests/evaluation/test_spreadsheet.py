@@ -110,7 +110,7 @@ def test_any_text_is_read_or_refused(text, with_header):
 def test_no_written_text_starts_a_formula(cells):
     [written] = csv.reader(io.StringIO(csv_line(cells), newline=""))
     assert all(cell in (text, f"'{text}") for text, cell in zip(cells, written, strict=True))
-    assert not any(cell.lstrip(" ").startswith((*FORMULA_STARTS, "\t", "\r")) for cell in written)
+    assert not any(cell.lstrip().startswith(FORMULA_STARTS) or cell.startswith(("\t", "\r")) for cell in written)
 
 
 @given(st.lists(st.tuples(*[st.text(alphabet="=+-@'\",;é0", min_size=1, max_size=6)] * 2), max_size=5))

@@ -15,7 +15,14 @@ class Summary(BaseModel):
     scores: dict[str, float] = Field(description="The protocol's own figures.")
     extras: dict[str, float] = Field(description="Means over conditions, equal error rates and open-set rates.")
     intervals: dict[str, Interval] = Field(description="95% intervals of both, from a bootstrap over people.")
+    cmc: dict[str, list[float]] = Field(description="Rank-1 to Rank-20 of each condition.")
     notes: list[str] = Field(description="What was left out, and why.")
+
+    def rows(self, figures: dict[str, float]) -> list[tuple[str, str, str]]:
+        """Each figure's name, value and interval, as text."""
+        return [
+            (key, f"{value:.2f}", "{:.1f} to {:.1f}".format(*self.intervals[key])) for key, value in figures.items()
+        ]
 
 
 class OperatingPoint(BaseModel):

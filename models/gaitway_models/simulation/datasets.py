@@ -1,12 +1,8 @@
 """Whole datasets of simulated people, made in parallel."""
 
-import os
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import pairwise
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +14,7 @@ from gaitway_models.dataset import entry_path, write_entry
 from gaitway_models.errors import needs_extra
 from gaitway_models.extraction.kinematics import inverse_kinematics
 from gaitway_models.extraction.model_files import LANDMARKER, pose_models
+from gaitway_models.parallel import parallel_map
 from gaitway_models.sequence import Sequence
 from gaitway_models.simulation.observing import LandmarkNetwork, observe_by_extractor
 from gaitway_models.simulation.scene import Camera, Scene
@@ -25,7 +22,6 @@ from gaitway_models.simulation.sequences import exact_sequence
 from gaitway_models.simulation.video import write_video
 
 Kind = Literal["exact", "extracted", "video"]
-_PEOPLE_PER_TASK = 4
 
 
 @dataclass(frozen=True)
@@ -49,35 +45,27 @@ class Plan:
         return f"sim{person:06d}", f"outfit{self.outfit(walk)}", f"walk{walk:02d}"
 
 
-def simulate_dataset(out: Path, people: range, plan: Plan, workers: int | None = None) -> Iterator[tuple[int, int]]:
-    """Write the dataset; yield the people and the walks that each step finished."""
+def simulate_dataset(out: Path, people: range, plan: Plan, workers: int | None = None) -> Iterator[int]:
+    """Write the dataset; for each person, yield the number of walks written."""
     if plan.kind == "extracted":
         pose_models()  # Fetch once, before the workers need it.
-    tasks = [people[start:end] for start, end in pairwise(range(0, len(people) + _PEOPLE_PER_TASK, _PEOPLE_PER_TASK))]
-    workers = min(workers or os.cpu_count() or 1, len(tasks))
-    with ProcessPoolExecutor(workers, get_context("spawn"), _use_one_thread) as pool:
-        try:
-            yield from zip(map(len, tasks), pool.map(partial(_write_people, out, plan), tasks), strict=True)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    return parallel_map(partial(_write_person, out, plan), people, workers)
 
 
+def _write_person(out: Path, plan: Plan, person: int) -> int:
+    _use_one_thread()
+    if plan.kind == "video":
+        return _write_videos(out, plan, person)
+    seen = {walk: sequence for walk, sequence in enumerate(_sequences(plan, person)) if sequence is not None}
+    for walk, sequence in seen.items():
+        write_entry(out, *plan.names(person, walk), sequence)
+    return len(seen)
+
+
+@cache
 def _use_one_thread() -> None:
     cv2.setNumThreads(1)
     threadpool_limits(1)
-
-
-def _write_people(out: Path, plan: Plan, people: range) -> int:
-    written = 0
-    for person in people:
-        if plan.kind == "video":
-            written += _write_videos(out, plan, person)
-            continue
-        for walk, sequence in enumerate(_sequences(plan, person)):
-            if sequence is not None:
-                write_entry(out, *plan.names(person, walk), sequence)
-                written += 1
-    return written
 
 
 def _write_videos(out: Path, plan: Plan, person: int) -> int:

@@ -11,8 +11,11 @@ from rich.table import Table
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
-stdout = Console(markup=False, highlight=False, emoji=False)
-stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
+# Lines are not broken, so that keys and paths can be copied whole, and a piped table keeps one row on each line.
+stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+if not stdout.is_terminal:
+    stdout.width = 400
 
 
 def print_json(value: Any) -> None:

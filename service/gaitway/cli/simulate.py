@@ -44,12 +44,9 @@ def simulate(
         raise typer.BadParameter("use cpu, cuda or cuda:N", param_hint="--device")
     frames = frames or (100 if kind == "video" else 30)
     plan = Plan(kind, walks, outfits, frames, fps, tuple(view or ()), mhr, device)
-    written = 0
     with progress_bar() as progress:
-        task = progress.add_task("Simulating people", total=people)
-        for finished, new_walks in simulate_dataset(out, range(first, first + people), plan, workers):
-            written += new_walks
-            progress.advance(task, finished)
+        walks_of_each = simulate_dataset(out, range(first, first + people), plan, workers)
+        written = sum(progress.track(walks_of_each, people, description="Simulating people"))
     lost = people * walks - written
     if as_json:
         print_json({"out": out, "people": people, "walks": written, "lost": lost})

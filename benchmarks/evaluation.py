@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -67,16 +68,21 @@ def _compare(
         plan = plan_for(protocol, data.labels, partition)
         ours.update(evaluate(plan, data.descriptors, data.distance).summary.scores)
 
-    seconds = side_by_side(run_ours, lambda: theirs.update(plain(data)), repeats=3)
+    # The authors' networks give width x parts, so their slice of a part is strided. Ours are parts x width.
+    as_authors = replace(data, descriptors=np.ascontiguousarray(data.descriptors.swapaxes(1, 2)).swapaxes(1, 2))
+    seconds, authors, relaid = side_by_side(
+        run_ours, lambda: theirs.update(plain(as_authors)), lambda: plain(data), repeats=2
+    )
     if (gap := max(abs(ours[key] - theirs[key]) for key in ours)) > 0.02:
         raise AssertionError(f"the two sides' scores differ by {gap}")
     count, parts, width = data.descriptors.shape
     work = f"Evaluate {protocol}: {count:,} descriptors of {parts} x {width}, {data.distance.metric}"
-    return Result.ratio(work, *seconds, target=2, note="ours includes intervals, EER and open-set rates")
+    note = f"{relaid / seconds:.2f}x if they had our memory layout; only ours adds intervals, EER and open-set rates"
+    return Result.ratio(work, seconds, authors, target=2, note=note)
 
 
 def _plain_distances(data: DescriptorSet, probes: np.ndarray, gallery: np.ndarray) -> np.ndarray:
-    x, y = torch.from_numpy(data.descriptors[probes]), torch.from_numpy(data.descriptors[gallery])
+    x, y = torch.from_numpy(data.descriptors[probes]), torch.from_numpy(data.descriptors[gallery])  # Layout is kept.
     cosine = data.distance.metric == "cosine"
     if cosine:
         x, y = torch.nn.functional.normalize(x, dim=2), torch.nn.functional.normalize(y, dim=2)

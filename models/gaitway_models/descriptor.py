@@ -1,6 +1,11 @@
 """Descriptors (parts x width, float32) and the papers' part-wise distances between them."""
 
 import math
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,6 +20,7 @@ _CACHED_VALUES = 2**17  # Work on this many at a time stays in a core's cache.
 _TILE_ROWS, _TILE_COLUMNS = 1024, 512
 _COSINE_ROUNDING = 2e-6  # What float32 leaves of 1 - cos(x, x).
 _CANCELLED = 0.01  # A squared distance under this share of |x|^2 has lost too many digits in float32.
+_BLAS_LOCK = threading.Lock()
 
 
 class Distance(BaseModel):
@@ -54,7 +60,7 @@ class Distance(BaseModel):
         return shares * np.array(self.part_weights)
 
     def matrix(self, probes: Descriptors, gallery: Descriptors) -> NDArray[np.float32]:
-        """Distances from probes (M x P x C) to a gallery (N x P x C), as M x N. Other memory does not grow with them."""
+        """Distances from probes (M x P x C) to a gallery (N x P x C), as M x N, in bounded working memory."""
         if probes.shape[1:] != gallery.shape[1:] or probes.shape[1] != len(self.part_weights):
             raise ValueError(f"{probes.shape} and {gallery.shape} are not both N x {len(self.part_weights)} x C")
         distances = np.zeros((len(probes), len(gallery)), np.float32)
@@ -62,47 +68,73 @@ class Distance(BaseModel):
             for row, probe in zip(distances, probes, strict=True):
                 row[:] = self.by_part(probe, gallery).sum(axis=1)
             return distances
-        fill = _fill_cosine if self.metric == "cosine" else _fill_euclidean
-        for rows in _pieces(len(probes), _TILE_ROWS):
-            fill(distances[rows], probes[rows], gallery, np.array(self.part_weights, np.float32))
+        against = _cosine_from if self.metric == "cosine" else _euclidean_from
+        tiles = _pieces(len(gallery), _TILE_COLUMNS)
+        with _map_over_cores(len(tiles)) as spread:
+            for rows in _pieces(len(probes), _TILE_ROWS):
+                measure = against(probes[rows], np.array(self.part_weights, np.float32))
+                for columns, tile in zip(tiles, spread(measure, [gallery[each] for each in tiles]), strict=True):
+                    distances[rows, columns] = tile
         return distances
 
 
-def _fill_cosine(out: NDArray[np.float32], probes: Descriptors, gallery: Descriptors, weights: Descriptors) -> None:
+@contextmanager
+def _map_over_cores(tasks: int) -> Iterator[Callable[..., Iterator[Descriptors]]]:
+    """Take BLAS's threads for whole tiles, since BLAS alone would leave all but the matrix products to one core."""
+    if tasks < 2:
+        yield map
+        return
+    with _BLAS_LOCK:  # Its thread count is global.
+        threads = min(tasks, max((library["num_threads"] for library in _blas().info()), default=1))
+        with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+            yield pool.map
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _cosine_from(probes: Descriptors, weights: Descriptors) -> Callable[[Descriptors], Descriptors]:
     """With unit parts and the weights on one side, the sum over parts is one matrix product."""
     left = (probes * (weights / _length(probes))[..., None]).reshape(len(probes), -1)
-    for columns in _pieces(len(gallery), _TILE_COLUMNS):
-        piece = gallery[columns]
-        right = (piece * (1 / _length(piece))[..., None]).reshape(len(piece), -1)
-        out[:, columns] = _without_rounding(weights.sum() - left @ right.T)
+
+    def measure(gallery: Descriptors) -> Descriptors:
+        right = (gallery * (1 / _length(gallery))[..., None]).reshape(len(gallery), -1)
+        return _without_rounding(weights.sum() - left @ right.T)
+
+    return measure
 
 
-def _fill_euclidean(out: NDArray[np.float32], probes: Descriptors, gallery: Descriptors, weights: Descriptors) -> None:
+def _euclidean_from(probes: Descriptors, weights: Descriptors) -> Callable[[Descriptors], Descriptors]:
     """|x - y|^2 = [x, |x|^2, 1] . [-2y, 1, |y|^2], so a part's squared distances are one matrix product."""
     # Distances ignore the origin, and with it among the descriptors the three terms cancel far less.
     origin = probes[:: max(len(probes) // 64, 1)].mean(axis=0)
-    parts = np.flatnonzero(weights)
-    lefts = [_left(probes[:, part] - origin[part]) * weights[part] ** 2 for part in parts]
-    for columns in _pieces(len(gallery), _TILE_COLUMNS):
-        piece = gallery[columns]
-        total, squares = np.zeros((2, len(probes), len(piece)), np.float32)
-        for part, left in zip(parts, lefts, strict=True):
-            np.matmul(left, _right(piece[:, part] - origin[part]).T, out=squares)
+    lefts = {part: _left(probes[:, part] - origin[part]) * weights[part] ** 2 for part in np.flatnonzero(weights)}
+
+    def measure(gallery: Descriptors) -> Descriptors:
+        total = np.zeros((len(probes), len(gallery)), np.float32)
+        squares = np.empty_like(total)
+        for part, left in lefts.items():
+            np.matmul(left, _right(gallery[:, part] - origin[part]).T, out=squares)
             floor = _CANCELLED * left[:, -2]
             if (rows := np.flatnonzero(squares.min(axis=1) <= floor)).size:
                 close = np.flatnonzero((squares[rows] <= floor[rows, None]).any(axis=0))
-                squares[np.ix_(rows, close)] = weights[part] ** 2 * _exact_squares(
-                    probes[rows, part], piece[close, part]
-                )
+                exact = _exact_squares(probes[rows, part], gallery[close, part])
+                squares[np.ix_(rows, close)] = weights[part] ** 2 * exact
             total += np.sqrt(squares, out=squares)
-        out[:, columns] = total
+        return total
+
+    return measure
 
 
 def _exact_squares(first: Descriptors, second: Descriptors) -> NDArray[np.float64]:
     origin = first[0].astype(np.float64)
     left = _left(first - origin)
     squares = left @ _right(second - origin).T
-    return np.where(squares > 1e-13 * left[:, -2:-1], squares, 0)
+    return np.where(squares > 1e-14 * left[:, -2:-1], squares, 0)
 
 
 def _left(vectors: NDArray[Any]) -> NDArray[Any]:

@@ -86,7 +86,7 @@ def what_is_missing(people: Names, visits: Names, false_match_rate: float) -> li
     returned = sum(its > 1 for its in Counter(person for person, _ in named).values())
     if returned < MIN_PEOPLE_WITH_VISITS:
         missing.append(
-            f"Measuring misses needs {MIN_PEOPLE_WITH_VISITS} people with two visits or more, and there are {returned}. "
+            f"Measuring misses needs {MIN_PEOPLE_WITH_VISITS} people with several visits, and there are {returned}. "
             "Film them again on another occasion, and name the `visit` of every enrolment."
         )
     return missing

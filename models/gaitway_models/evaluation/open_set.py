@@ -12,7 +12,7 @@ def open_set_score(own: ArrayLike, other: ArrayLike, false_match_rate: float = 0
     """The percentage of probes whose own person is nearest and under the threshold.
 
     `own` and `other` are each probe's distances to its own person and to the nearest other. The threshold is the
-    percentile of `other` that lets in `false_match_rate` of strangers. A refused probe has both infinite, and is a miss.
+    percentile of `other` that lets in `false_match_rate` of strangers. For a refused probe both are infinite.
     """
     own, other = np.asarray(own, float), np.asarray(other, float)
     return 100 * float(identified(own, other, np.ones((1, len(own)), int), false_match_rate)[0]) / len(own)

@@ -14,7 +14,6 @@ Floats = NDArray[np.floating[Any]]
 
 BLOCK_DISTANCES = 2**23  # Held at a time, whatever the size of the whole matrix.
 BLOCK_PROBES = 2048
-THRESHOLD_STEPS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +86,10 @@ def _view_ranks(others: Floats, row: Numbers, column: Numbers, own: Floats, edge
 def _thresholds(own: Floats, sorted_others: Floats) -> Floats:
     """Close together wherever either error rate changes, the far end of the false matches included."""
     steps = []
-    for values in (own, sorted_others[:, 0], sorted_others.ravel()[:: sorted_others.size // 20_000 | 1]):
+    sample = sorted_others.ravel()[np.random.default_rng(0).integers(sorted_others.size, size=10_000)]
+    for values, count in ((own, 200), (sorted_others[:, 0], 40), (sample, 40)):
         ordered = np.sort(values[np.isfinite(values)])
-        steps.append(ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), THRESHOLD_STEPS)).astype(int)])
+        steps.append(ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), count)).astype(int)])
     just_above = np.nextafter(np.concatenate(steps), np.float32(np.inf))
     return np.unique(np.concatenate([np.array([0, np.inf], np.float32), just_above]))
 

@@ -1,11 +1,14 @@
 """One Qdrant Edge shard, without a write-ahead log: a log would keep the points that were erased."""
 
+import ctypes
 import errno
 import json
+import mmap
 import os
 import re
 import shutil
 import struct
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,12 +19,12 @@ import numpy as np
 import qdrant_edge as edge
 
 from gaitway.gallery.base import GalleryLost
-from gaitway.gallery.projection import Projection, Vector
+from gaitway.gallery.projection import DATATYPES, Projection, Vector
 from gaitway.gallery.shards import INDEXED_FIELDS, Conditions, Nearest, ShardGone, Stored
 
 DATA_FILES = re.compile(r"chunk_\d+\.mmap|page_\d+\.dat|tracker\.dat|status\.dat")  # They never shrink.
 SPARE_BYTES = 16 * 2**20
-REMAP_BYTES = 96 * 2**20
+MAX_MAPPED_BYTES = 48 * 2**20
 MAPPED_AROUND_BYTES = 2**16  # Linux maps this much around each page that is read.
 
 
@@ -41,13 +44,12 @@ class EdgeShard:
     def create(cls, folder: Path, projection: Projection) -> Self:
         _need_space(folder.parent, 0)
         folder.mkdir()
-        kinds = edge.VectorStorageDatatype
         vectors: dict[str, edge.EdgeVectorParams] = {
             name: edge.EdgeVectorParams(
                 size,
                 edge.Distance.Euclid,
-                datatype=kinds.Float32 if name == "descriptor" else kinds.Turbo8,  # A byte a value, without fitting.
-                memory=edge.Memory.Cold,
+                datatype=getattr(edge.VectorStorageDatatype, DATATYPES[name]),
+                memory=edge.Memory.Cold if name == "descriptor" else edge.Memory.Cached,
             )
             for name, size in projection.sizes.items()
         }
@@ -109,7 +111,7 @@ class EdgeShard:
             sync(self._folder)
         with self._open() as engine:
             engine.update(edge.UpdateOperation.upsert_points(rows))
-            self._mapped_bytes += self._packer.size * len(points)
+            self._touched(self._packer.size * len(points))
 
     def flush(self) -> None:
         with self._open() as engine:
@@ -121,7 +123,6 @@ class EdgeShard:
                 self._inventory = inventory
             self._marker.unlink(missing_ok=True)
             self.interrupted = False
-            self._touched(0)
 
     def close(self) -> None:
         with self._lock:
@@ -148,12 +149,23 @@ class EdgeShard:
         return Nearest([point.id for point in found], [point.score for point in found], payloads)
 
     def _touched(self, size: int) -> None:
-        """Pages that Edge has touched stay mapped, and count as this process's memory, until it reopens the shard."""
         self._mapped_bytes += size
-        if self._mapped_bytes > REMAP_BYTES and not self.interrupted:
-            self.close()
-            self._engine = edge.EdgeShard.load(str(self._folder))
+        if self._mapped_bytes > MAX_MAPPED_BYTES:
+            _unmap_pages(f"/{self.name}/segments/", "/vector_storage-descriptor/")
             self._mapped_bytes = 0
+
+
+def _unmap_pages(*path_parts: str) -> None:
+    """Hand the pages of these mapped files back to the page cache, from where the next read maps them again.
+
+    Otherwise every descriptor that was ever read counts as this process's memory. Nothing is lost, since the
+    maps are shared with their files. Reopening the shard would do too, but Edge then empties the page cache.
+    """
+    if sys.platform == "linux":
+        for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():
+            if all(part in line for part in path_parts) and line.split()[1].endswith("s"):
+                start, end = (int(address, 16) for address in line.split()[0].split("-"))
+                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
 
 
 def replace_file(path: Path, text: str) -> None:

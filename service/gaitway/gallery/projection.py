@@ -12,6 +12,8 @@ from gaitway_models.descriptor import Descriptors, Distance
 
 Vector = Literal["descriptor", "weighted", "sketch"]
 SKETCH_SIZE = 512
+# Qdrant's TurboQuant types keep 8 or 4 bits a value. They rotate and scale each vector alone, and fit nothing.
+DATATYPES: dict[Vector, str] = {"descriptor": "Float32", "weighted": "Turbo8", "sketch": "Turbo4"}
 
 
 class Projection:

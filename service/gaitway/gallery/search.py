@@ -9,7 +9,7 @@ import numpy as np
 
 from gaitway.gallery.base import GalleryLost, Hit, Scope
 from gaitway.gallery.resident import Residents
-from gaitway.gallery.shards import Manifest, Payload, Shard, Stored, tag_hash
+from gaitway.gallery.shards import Conditions, Manifest, Payload, Shard, Stored, tag_hash
 from gaitway_models.descriptor import Descriptors
 
 EXACT_LIMIT = 5000
@@ -19,10 +19,42 @@ MIN_SAMPLE = 8  # Exact distances from which to judge how far the approximate on
 
 
 class Candidate(NamedTuple):
-    estimate: float  # Between the `weighted` vectors.
     id: int
-    participant: str
+    payload: Payload
     shard: Shard
+    estimate: float  # Between the `weighted` vectors.
+    sketched: float  # Between the sketches.
+
+
+class Shortlist:
+    """One shard's `depth` nearest sketches, and as `head` the best `length` of them by their `weighted` vectors."""
+
+    def __init__(self, shard: Shard, depth: int, length: int) -> None:
+        self._shard, self._depth, self._length = shard, depth, length
+        self._sketched: dict[int, float] = {}
+        self.head: list[Candidate] = []
+
+    def fill(self, sketch: list[float], weighted: list[float], where: Conditions) -> None:
+        if not self._sketched:
+            near = self._shard.nearest("sketch", sketch, self._depth, where)
+            self._sketched = dict(zip(near.ids, near.distances, strict=True))
+        if self._sketched:
+            near = self._shard.rank("weighted", weighted, self._length, list(self._sketched))
+            self.head = [
+                Candidate(point, payload, self._shard, estimate, self._sketched[point])
+                for point, payload, estimate in zip(near.ids, near.payloads, near.distances, strict=True)
+            ]
+
+    def grow(self, reach: float, sketch_reach: float) -> bool:
+        """Lengthen a list that was cut off short of its reach. False if neither was."""
+        if len(self.head) == self._length and self.head[-1].estimate < reach:
+            self._length *= 4
+        elif len(self._sketched) == self._depth and next(reversed(self._sketched.values())) < sketch_reach:
+            self._depth *= 4
+            self._sketched = {}
+        else:
+            return False
+        return True
 
 
 class Search:
@@ -91,7 +123,7 @@ class Search:
         self._score(contenders)
 
     def _shortlist(self) -> None:
-        """Sketches name thousands, `weighted` vectors order those, and the first few are scored exactly.
+        """Sketches name a thousand or so, `weighted` vectors order those, and the first few are scored exactly.
 
         Either list grows until what it leaves out is too far away to change the result.
         """
@@ -99,37 +131,22 @@ class Search:
         vectors = projection.vectors(self._probe[None])
         sketch, weighted = vectors["sketch"][0].tolist(), vectors["weighted"][0].tolist()
         total = sum(self._manifest.shards.values())
-        shares = [max(self._manifest.shards[shard.name], 1) / total for shard in self._shards]
-        depths = [math.ceil(max(FIRST_SHORTLIST, 40 * self._top_k) * share) + 32 for share in shares]
-        heads = [math.ceil(8 * max(self._top_k, MIN_SAMPLE) * share) + 16 for share in shares]
-        sketched = {}
-        pending = list(range(len(self._shards)))
-        while pending:
-            candidates: list[Candidate] = []
-            ranked = {}
-            for index in pending:
-                shard = self._shards[index]
-                if index not in sketched:
-                    sketched[index] = shard.nearest("sketch", sketch, depths[index], self._where)
-                near = ranked[index] = shard.rank("weighted", weighted, heads[index], sketched[index].ids)
-                candidates += [
-                    Candidate(estimate, point, payload["participant"], shard)
-                    for point, estimate, payload in zip(near.ids, near.distances, near.payloads, strict=True)
-                    if self._allows(payload)
-                ]
+        lists = []
+        for shard in self._shards:
+            share = self._manifest.shards[shard.name] / total
+            depth = math.ceil(max(FIRST_SHORTLIST, 40 * self._top_k) * share) + 32
+            lists.append(Shortlist(shard, depth, math.ceil(8 * max(self._top_k, MIN_SAMPLE) * share) + 8))
+        growing = lists
+        while growing:
+            for each in growing:
+                each.fill(sketch, weighted, self._where)
+            candidates = [candidate for each in lists for candidate in each.head if self._allows(candidate.payload)]
             self._refine(sorted(candidates, key=lambda candidate: candidate.estimate))
             reach = self._last_length() / self._slope()
-            sketch_reach = reach * (1 + SKETCH_MARGIN * projection.sketch_error)
-            pending = []
-            for index, near in ranked.items():
-                if len(near.ids) == heads[index] and near.distances[-1] < reach:
-                    heads[index] *= 4
-                elif len(sketched[index].ids) == depths[index] and sketched[index].distances[-1] < sketch_reach:
-                    depths[index] *= 4
-                    del sketched[index]
-                else:
-                    continue
-                pending.append(index)
+            # Rounding adds to the sketch's own error, and by much where all descriptors lie far from the origin.
+            errors = [each.sketched / each.estimate - 1 for each in candidates if each.estimate > 0.5 * reach]
+            error = max(projection.sketch_error, math.sqrt(sum(each**2 for each in errors) / max(len(errors), 1)))
+            growing = [each for each in lists if each.grow(reach, reach * (1 + SKETCH_MARGIN * error))]
 
     def _refine(self, candidates: list[Candidate]) -> None:
         """Score candidates exactly, nearest first, until none of the rest can change the result."""
@@ -141,9 +158,10 @@ class Search:
                 least = candidate.estimate * slope
                 if least >= last or len(chosen) == max(self._top_k, MIN_SAMPLE):
                     break
-                best = self._best.get(candidate.participant)
+                participant = candidate.payload["participant"]
+                best = self._best.get(participant)
                 if candidate.id not in self._lengths and (best is None or least < as_length(best.distance)):
-                    chosen.setdefault(candidate.participant, candidate)
+                    chosen.setdefault(participant, candidate)
             if not chosen:
                 return
             self._score_candidates(chosen.values())

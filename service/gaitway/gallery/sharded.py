@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gaitway.gallery.base import EVERYONE, GalleryLost, Hit, Point, Scope
+from gaitway.gallery.base import EVERYONE, GalleryLost, Hit, Point, Scope, unreachable
 from gaitway.gallery.resident import Residents
 from gaitway.gallery.search import Search
 from gaitway.gallery.shards import Manifest, Shard, ShardGone, Shelf, Stored, is_name, point_id, tag_hash
@@ -143,7 +143,8 @@ class ShardedGallery:
 
     def _rewrite(self, shard: Shard, without: set[int], manifest: Manifest, shards: list[Shard]) -> None:
         self._prune(shards)
-        kept = [point for point in shard.select() if point not in without]
+        present = shard.select()
+        kept = [point for point in present if point not in without]
         copy = self._shelf.new_shard(manifest)
         for number, ids in enumerate(manifest.batches(kept), 1):
             copy.insert(shard.fetch(ids))
@@ -152,6 +153,8 @@ class ShardedGallery:
         copy.flush()
         if copy.count() != len(kept):
             raise GalleryLost
+        if shard.count() > len(present):  # The caller's lock has failed, as it does when PostgreSQL restarts.
+            raise unreachable()
         shards[shards.index(shard)] = copy
         self._commit(manifest, shards)
         self._prune(shards)

@@ -1,12 +1,17 @@
 """Requests and results of evaluations, calibrations and exports."""
 
+import unicodedata
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from gaitway_models.evaluation.results import Calibration, DistanceProfile, Interval, OperatingPoint, Summary
 
-Names = Annotated[list[Annotated[str, StringConstraints(min_length=1, max_length=200)]], Field(max_length=10_000)]
+# Composed as the stored names are, since macOS spells accents differently from a keyboard.
+_Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
+Names = Annotated[
+    list[Annotated[_Name, AfterValidator(lambda text: unicodedata.normalize("NFC", text))]], Field(max_length=10_000)
+]
 
 
 class Selection(BaseModel):
@@ -19,7 +24,13 @@ class Selection(BaseModel):
     visits: Names = Field(default=[], description="From any of these visits.")
 
 
-class EvaluationRequest(Selection):
+class Measurement(Selection):
+    different_people: bool = Field(
+        default=False, description="Participants named like the model's training subjects are other people."
+    )
+
+
+class EvaluationRequest(Measurement):
     """Without `gallery` and `probes`, each enrolment is searched for among the rest, less its person's own visit."""
 
     gallery: Selection | None = Field(default=None, description="By default, all that are not probes.")
@@ -31,7 +42,7 @@ class EvaluationResult(Summary):
     report: str = Field(description="The path of the HTML report.")
 
 
-class CalibrationRequest(Selection):
+class CalibrationRequest(Measurement):
     false_match_rate: float = Field(
         default=0.05, ge=0.001, le=0.5, description="The share of searches for a stranger that may get `match`."
     )
@@ -40,6 +51,7 @@ class CalibrationRequest(Selection):
 class CalibrationResult(BaseModel):
     status: Literal["calibrated", "uncalibrated"]
     missing: list[str] = Field(description="What to add before this calibration can be made.")
+    notes: list[str] = Field(default=[], description="Who was left out, and why.")
     bundle: str
     extractors: list[str]
     current: OperatingPoint | None = Field(description="For the gallery as it is now.")

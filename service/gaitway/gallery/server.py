@@ -141,11 +141,9 @@ class ServerShelf:
         collection = f"{self._alias}.{name}"
         self._store(manifest, collection)
         if name == self._fresh:
-            switch = [
-                pb.AliasOperations(delete_alias=pb.DeleteAlias(alias_name=self._alias)),
-                pb.AliasOperations(create_alias=pb.CreateAlias(collection_name=collection, alias_name=self._alias)),
-            ]
-            self._server.call(self._server.collections.UpdateAliases, pb.ChangeAliases(actions=switch))
+            # Creating an alias that exists moves it, in one step.
+            switch = pb.AliasOperations(create_alias=pb.CreateAlias(collection_name=collection, alias_name=self._alias))
+            self._server.call(self._server.collections.UpdateAliases, pb.ChangeAliases(actions=[switch]))
             self._fresh = None
 
     def prune(self, keep: Collection[str]) -> None:

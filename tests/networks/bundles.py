@@ -13,6 +13,14 @@ TINY = {
     "deepgaitv2": {"channels": [4, 4, 8, 8], "width": 16},
     "smplgait": {"channels": [4, 4, 8], "hidden": [8, 8], "width": 16},
 }
+VARIANTS = [
+    *((name, {}) for name in TINY),
+    *(("mhrgait", {"encoder": encoder}) for encoder in ("mlp", "ungrouped", "graph")),
+    ("mhrgaitpp", {"hands": False, "encoder": "graph", "blocks": [2, 2, 3, 1], "strips": 4, "mirror": True}),
+    ("deepgaitv2", {"silhouette_size": 128}),
+    ("smplgait", {"silhouette_size": 128}),
+    ("smplgait", {"smpl": False}),
+]
 
 
 def random_sequence(seed=0, frames=12, size=64, **fields):

@@ -45,7 +45,10 @@ def read_checkpoint(
     config |= {"metric": metric or "euclidean", "fps": fps}
     if name != "deepgaitv2" and config.get("smpl", True):
         config["pose_source"] = pose_source or PAPER_POSE_SOURCE
-    network = build_network(name, config)
+    try:
+        network = build_network(name, config)
+    except GaitwayError as error:
+        raise _bad(error.detail) from error
     network.load_state_dict(_fitted(state, name, config, network.state_dict()))
     return Checkpoint(name, config, network.eval())
 

@@ -87,6 +87,21 @@ def load_network(bundle: Bundle) -> GaitNetwork:
     return network.eval()
 
 
+def convert_bundle(bundle: Bundle, out: Path, precision: Precision, check: abc.Sequence[Sequence] = ()) -> Bundle:
+    """The same network in another precision. Its accuracy has not been measured, so none is recorded."""
+    manifest = bundle.manifest
+    return write_bundle(
+        load_network(bundle),
+        manifest.network,
+        manifest.config,
+        out,
+        terms=manifest.terms,
+        training_subjects=manifest.training_subjects,
+        precision=precision,
+        check=check,
+    )
+
+
 def require_bundle_place(out: Path) -> None:
     """Call this before long work, to learn early that its bundle could not be written."""
     if not out.exists() or ((out / files.WEIGHTS).is_file() and (out / files.MANIFEST).is_file()):
@@ -115,10 +130,11 @@ def _graphs(
     example |= {name: torch.ones(2, len(frames)) for name in ("mask", "counted")}
     try:
         yield files.HEAD_GRAPH, head_graph(network, example)
+        frames = frame_graph(cpu_form(network, precision), example)
         if precision == "int8":
-            yield files.FRAME_GRAPH, quantised(frame_graph(network, example), clips, network.context)
+            yield files.FRAME_GRAPH, quantised(frames, clips, network.context)
             return
-        yield files.FRAME_GRAPH, frame_graph(cpu_form(network), example)
+        yield files.FRAME_GRAPH, frames
         if differs_on_gpu(network):
             yield files.GPU_FRAME_GRAPH, frame_graph(gpu_form(network), example)
     except torch.onnx.OnnxExporterError as error:

@@ -10,19 +10,26 @@ from collections.abc import Callable
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gaitway_models.bundle import Precision
 from gaitway_models.networks.base import GaitNetwork
 from gaitway_models.networks.resnet import ConvNorm, PseudoResNet, TemporalResidual
-from gaitway_models.networks.winograd import gains_from_winograd, winograd_conv2d
+from gaitway_models.networks.winograd import LARGE_TILES, Tilings, gains_from_winograd, winograd_conv2d
 
 Convolve = Callable[[nn.Conv2d, Tensor, Tensor, Tensor | None], Tensor]  # The layer, maps, weight and bias.
 
+_TILINGS: dict[Precision, Tilings] = {
+    "float32": LARGE_TILES,
+    # Measured: in the widest layers, Winograd's method in float32 beats direct convolution in 8 bits.
+    "int8": {(3, 3): LARGE_TILES[3, 3]._replace(min_channels=256)},
+}
 
-def cpu_form(network: GaitNetwork) -> GaitNetwork:
+
+def cpu_form(network: GaitNetwork, precision: Precision) -> GaitNetwork:
     """Every wide convolution as Winograd's, in any network."""
-    network = copy.deepcopy(network)
+    network, tilings = copy.deepcopy(network), _TILINGS[precision]
     for conv, norm in _convolutions(network):
-        if gains_from_winograd(conv):
-            _reroute(conv, norm, lambda _, maps, weight, bias: winograd_conv2d(maps, weight, bias))
+        if gains_from_winograd(conv, tilings):
+            _reroute(conv, norm, lambda _, maps, weight, bias: winograd_conv2d(maps, weight, bias, tilings))
     return network
 
 
@@ -39,7 +46,7 @@ def gpu_form(network: GaitNetwork) -> GaitNetwork:
 
 def differs_on_gpu(network: GaitNetwork) -> bool:
     has_resnet = any(isinstance(module, PseudoResNet) for module in network.modules())
-    return has_resnet or any(gains_from_winograd(conv) for conv, _ in _convolutions(network))
+    return has_resnet or any(gains_from_winograd(conv, LARGE_TILES) for conv, _ in _convolutions(network))
 
 
 def _in_half_precision(conv: nn.Conv2d, maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -26,19 +26,14 @@ class _Feeds:
 
 def quantised(graph: onnx.ModelProto, clips: list[Prepared], context: int) -> onnx.ModelProto:
     """Ranges are fixed now, from `clips`. Taking them at run time would let one clip of a batch change another."""
-    onnxruntime = import_onnxruntime()
+    import_onnxruntime()
     from onnxruntime import quantization
 
     names = [each.name for each in graph.graph.input]
     feeds = ({name: feed[name] for name in names} for _, feed in batches(clips, context, CPU_LIMITS))
     with tempfile.TemporaryDirectory() as scratch:
         folded, result = Path(scratch, "folded.onnx"), Path(scratch, "int8.onnx")
-        options = onnxruntime.SessionOptions()  # Folds batch norms into convolutions, with standard operators only.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath = str(folded)
-        options.log_severity_level = 3
-        onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
-        nodes = _picture_convolutions(onnx.load(folded).graph)
+        nodes = _picture_convolutions(_fold(graph, folded).graph)
         if not nodes:
             raise GaitwayError("export_failed", "This network has no layer that int8 speeds up. Use float32.")
         logging.disable(logging.WARNING)  # It advises the folding that was just done.
@@ -56,6 +51,28 @@ def quantised(graph: onnx.ModelProto, clips: list[Prepared], context: int) -> on
         finally:
             logging.disable(logging.NOTSET)
         return onnx.load(result)
+
+
+def _fold(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
+    """Save the graph with batch norms folded into convolutions, with standard operators only."""
+    # Folding would also store Winograd's transformed kernels, nine times the size. Inputs are never folded.
+    direct = {node.input[1] for node in model.graph.node if node.op_type == "Conv"}
+    real_inputs = len(model.graph.input)
+    model.graph.input.extend(
+        onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+        for tensor in model.graph.initializer
+        if len(tensor.dims) == 4 and tensor.name not in direct
+    )
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(path)
+    options.log_severity_level = 3
+    onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    folded = onnx.load(path)
+    del folded.graph.input[real_inputs:], model.graph.input[real_inputs:]
+    onnx.save(folded, path)
+    return folded
 
 
 def _picture_convolutions(graph: onnx.GraphProto) -> list[str]:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from gaitway_models.networks.layers import channels_last
 
@@ -15,7 +16,12 @@ class ConvNorm(nn.Module):
         self.norm = nn.BatchNorm2d(width)
 
     def forward(self, maps: Tensor) -> Tensor:
-        normed: Tensor = self.norm(self.conv(maps))
+        if self.conv.kernel_size == (1, 1) and torch.is_grad_enabled():
+            # The same sums. On a CPU, PyTorch's gradient of a narrow, strided 1 x 1 layer writes past its buffer.
+            maps = functional.conv2d(maps[:, :, :: self.conv.stride[0], :: self.conv.stride[1]], self.conv.weight)
+        else:
+            maps = self.conv(maps)
+        normed: Tensor = self.norm(maps)
         return normed
 
 

@@ -48,8 +48,12 @@ def verify(bundle: Bundle, network: GaitNetwork, clips: list[Prepared]) -> None:
     pair = [_looped(clips[0], 7), _looped(clips[0], 2)]
     cases = (
         (clips[:_CHECKED_CLIPS], whole, "for whole clips. Does its code branch on a size, or turn one into an int?"),
-        (pair, Limits(piece_frames=7, batch_frames=16, length_step=8), "in a padded batch. Does it apply the mask?"),
-        ([_looped(clips[0], 6 * network.context + 2)], Limits(1, 1), "for a cut clip. Is its context too small?"),
+        (pair, Limits(piece_frames=7, batch_frames=14), "in a padded batch. Does it apply the mask?"),
+        (
+            [_looped(clips[0], 6 * network.context + 2)],
+            Limits(piece_frames=1, batch_frames=1),
+            "for a cut clip. Is its context too small?",
+        ),
     )
     for chosen, encoder.limits, advice in cases:
         _compare(encoder, network, chosen, TOLERANCE[bundle.manifest.precision], advice)
@@ -60,6 +64,8 @@ def verify(bundle: Bundle, network: GaitNetwork, clips: list[Prepared]) -> None:
 
 def _compare(encoder: Encoder, network: GaitNetwork, clips: list[Prepared], tolerance: float, advice: str) -> None:
     expected = np.stack([_in_pytorch(network, clip) for clip in clips])
+    if not np.isfinite(expected).all():
+        raise GaitwayError("export_failed", "The network's descriptors are not finite. Its training may have diverged.")
     try:
         error = part_error(encoder.encode_prepared(clips), expected)
     except GaitwayError as failure:

@@ -1,71 +1,86 @@
-"""Winograd's convolution F(4, 3) (Lavin and Gray, 2016) as matrix products, which any ONNX runtime has.
+"""Winograd's convolution F(m, 3) (Lavin and Gray, 2016) as matrix products, which any ONNX runtime has.
 
-Along an axis with a kernel of 3, six products give four outputs in place of twelve: y = A ((G w) * (B x)). So a
-3 x 3 layer needs a quarter of the arithmetic, and a 3 x 1 layer half.
+Along an axis with a kernel of 3, m + 2 products give m outputs in place of 3 m: y = A ((G w) * (B x)). So a 3 x 3
+layer in tiles of 8 x 6 needs under a fifth of the arithmetic, and a 3 x 1 layer in tiles of 6 under half.
 """
 
+from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.polynomial.polynomial import polyfromroots
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-# B, G and A by kernel size, from the interpolation points 0, 1, -1, 2, -2 and infinity.
-_DATA = {
-    1: [[1]],
-    3: [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ],
-}
-_KERNEL = {
-    1: [[1.0]],
-    3: [
-        [1 / 4, 0, 0],
-        [-1 / 6, -1 / 6, -1 / 6],
-        [-1 / 6, 1 / 6, -1 / 6],
-        [1 / 24, 1 / 12, 1 / 6],
-        [1 / 24, -1 / 12, 1 / 6],
-        [0, 0, 1],
-    ],
-}
-_RESULT = {1: [[1]], 3: [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]}
+Matrix = NDArray[np.float64]
 
 
-# Measured: in narrower layers, moving the tiles through memory costs more than the saved arithmetic.
-_MIN_CHANNELS = {(3, 3): 128, (3, 1): 256}
+class Tiling(NamedTuple):
+    outputs: tuple[int, int]  # Of a tile, down and across.
+    min_channels: int  # Measured: in narrower layers, moving tiles through memory costs more than is saved.
 
 
-def gains_from_winograd(conv: nn.Conv2d) -> bool:
+Tilings = Mapping[tuple[int, ...], Tiling]  # By kernel size.
+
+# Larger tiles save more arithmetic, but round worse (3e-5 against 3e-6) and take longer to transform the weights.
+SMALL_TILES: Tilings = {(3, 3): Tiling((4, 4), 128), (3, 1): Tiling((4, 1), 256)}
+LARGE_TILES: Tilings = {(3, 3): Tiling((8, 6), 64), (3, 1): Tiling((6, 1), 128)}
+
+_POINTS = np.array([0, 1, -1, 2, -2, 1 / 2, -1 / 2, 4 / 3, -3 / 4])
+
+
+def gains_from_winograd(conv: nn.Conv2d, tilings: Tilings = SMALL_TILES) -> bool:
     rows, columns = conv.kernel_size
     plain = conv.stride == conv.dilation == (1, 1) and conv.groups == 1 and conv.padding_mode == "zeros"
     keeps_size = conv.padding in ("same", (rows // 2, columns // 2))
-    narrowest = min(conv.in_channels, conv.out_channels)
-    return plain and keeps_size and narrowest >= _MIN_CHANNELS.get((rows, columns), torch.inf)
+    tiling = tilings.get((rows, columns))
+    wide = tiling is not None and min(conv.in_channels, conv.out_channels) >= tiling.min_channels
+    return plain and keeps_size and wide
 
 
-def winograd_conv2d(maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """`conv2d` with stride 1 and the zero padding that keeps the size, for kernels of 1 or 3 along each axis."""
+def winograd_conv2d(maps: Tensor, weight: Tensor, bias: Tensor | None, tilings: Tilings = SMALL_TILES) -> Tensor:
+    """`conv2d` with stride 1 and the zero padding that keeps the size."""
     width, channels, *kernel_size = map(int, weight.shape)
-    data, kernel, result = (
-        torch.tensor(np.kron(*(np.array(matrices[size]) for size in kernel_size)), dtype=weight.dtype)
-        for matrices in (_DATA, _KERNEL, _RESULT)
-    )
-    points = int(data.shape[0])
+    steps = tilings[tuple(kernel_size)].outputs
+    data, kernel, result = zip(*map(_transforms, steps), strict=True)
+    points = len(data[0]) * len(data[1])
     count, _, rows, columns = maps.shape
-    reads, writes = _indices(count, _Axis.of(rows, kernel_size[0]), _Axis.of(columns, kernel_size[1]))
-    kernels = kernel @ weight.permute(2, 3, 1, 0).reshape(-1, channels * width)
+    reads, writes = _indices(count, *map(_Axis.of, (rows, columns), kernel_size, steps))
+    kernels = _constant(np.kron(*kernel), weight) @ weight.permute(2, 3, 1, 0).reshape(-1, channels * width)
     pixels = torch.cat([maps.permute(0, 2, 3, 1).reshape(-1, channels), maps.new_zeros(1, channels)])
-    tiles = data @ pixels.index_select(0, reads).reshape(points, -1)
+    tiles = _transformed(pixels.index_select(0, reads), *data)
     products = tiles.reshape(points, -1, channels) @ kernels.reshape(points, channels, width)  # points x tiles x width
-    outputs = (result @ products.reshape(points, -1)).reshape(-1, width).index_select(0, writes)
+    outputs = _transformed(products, *result).reshape(-1, width).index_select(0, writes)
     if bias is not None:
         outputs = outputs + bias
     return outputs.reshape(count, rows, columns, width).permute(0, 3, 1, 2)
+
+
+@cache
+def _transforms(outputs: int) -> tuple[Matrix, Matrix, Matrix]:
+    """B, G and A, by Lagrange interpolation at `outputs` + 1 points and infinity. One output is a kernel of 1."""
+    if outputs == 1:
+        return np.eye(1), np.eye(1), np.eye(1)
+    points = _POINTS[: outputs + 1]
+    others = np.array([np.delete(points, index) for index in range(len(points))])
+    data = np.vstack([*(np.append(polyfromroots(roots), 0) for roots in others), polyfromroots(points)])
+    kernel = np.vander(points, 3, increasing=True) / (points[:, None] - others).prod(axis=1, keepdims=True)
+    result = np.vander(points, outputs, increasing=True)
+    return data, np.vstack([kernel, np.eye(3)[-1]]), np.vstack([result, np.eye(outputs)[-1]]).T
+
+
+def _transformed(tiles: Tensor, down: Matrix, across: Matrix) -> Tensor:
+    """Transform the two leading axes, a tile's rows and columns, one after the other."""
+    tiles = _constant(down, tiles) @ tiles.reshape(down.shape[1], -1)
+    if across.size == 1:
+        return tiles
+    return _constant(across[None], tiles) @ tiles.reshape(len(down), across.shape[1], -1)
+
+
+def _constant(matrix: Matrix, like: Tensor) -> Tensor:
+    return torch.tensor(matrix, dtype=like.dtype)
 
 
 class _Axis(NamedTuple):
@@ -78,9 +93,9 @@ class _Axis(NamedTuple):
     place: Tensor  # and its place in that tile.
 
     @classmethod
-    def of(cls, length: int, kernel: int) -> "_Axis":
-        step, positions = len(_RESULT[kernel]), torch.arange(length)
-        reads = torch.arange(len(_DATA[kernel]))[:, None] + torch.arange(0, length, step) - kernel // 2
+    def of(cls, length: int, kernel: int, step: int) -> "_Axis":
+        positions = torch.arange(length)
+        reads = torch.arange(step + kernel - 1)[:, None] + torch.arange(0, length, step) - kernel // 2
         tile = positions.div(step, rounding_mode="trunc")
         return cls(length, step, reads, tile, positions - tile * step)
 

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 Prepared = Mapping[Any, NDArray[np.float32]]  # What `prepare` returns.
+Feed = dict[str, NDArray[np.float32]]
 
 
 @dataclass(frozen=True)
 class Limits:
     piece_frames: int  # Frames in a piece, with its context.
     batch_frames: int  # Frames in a batch, with its padding.
-    length_step: int = 1  # Batches are padded to a multiple of this, so that few shapes occur.
+    one_shape: bool = False  # Pad every batch to the same shape.
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Piece:
 
 def cut(lengths: Sequence[int], context: int, piece_frames: int) -> list[Piece]:
     """Each frame is counted in exactly one piece, which also holds its context."""
-    stride = max(piece_frames - 2 * context, 4 * context, 1)  # Never spend more than half as much again on context.
+    stride = piece_frames - 2 * context
     pieces = []
     for clip, length in enumerate(lengths):
         count = max(math.ceil((length - 2 * context) / stride), 1)
@@ -40,23 +41,28 @@ def cut(lengths: Sequence[int], context: int, piece_frames: int) -> list[Piece]:
     return pieces
 
 
-def batches(
-    clips: Sequence[Prepared], context: int, limits: Limits
-) -> Iterator[tuple[list[Piece], dict[str, NDArray[np.float32]]]]:
-    """Pieces of like length, with the frame graph's inputs for them."""
-    pieces = cut([len(next(iter(clip.values()))) for clip in clips], context, limits.piece_frames)
+def batches(clips: Sequence[Prepared], context: int, limits: Limits) -> Iterator[tuple[list[Piece], Feed]]:
+    """Pieces of like length, with the frame graph's inputs: a row for each piece, and then any spare rows."""
+    piece_frames = max(limits.piece_frames, 6 * context)  # Context adds at most half to the work.
+    pieces = cut([length_of(clip) for clip in clips], context, piece_frames)
     pieces.sort(key=lambda piece: -len(piece.seen))
     start = 0
     while start < len(pieces):
-        length = math.ceil(len(pieces[start].seen) / limits.length_step) * limits.length_step
-        batch = pieces[start : start + max(limits.batch_frames // length, 1)]
-        yield batch, _padded(clips, batch, length)
-        start += len(batch)
+        length = piece_frames if limits.one_shape else len(pieces[start].seen)
+        rows = max(limits.batch_frames // length, 1)
+        batch = pieces[start : start + rows]
+        spare = [batch[-1]] * (rows - len(batch)) if limits.one_shape else []
+        yield batch, _padded(clips, batch + spare, length)
+        start += rows
 
 
-def _padded(clips: Sequence[Prepared], batch: list[Piece], length: int) -> dict[str, NDArray[np.float32]]:
-    shapes = {name: array.shape[1:] for name, array in clips[0].items()} | {"mask": (), "counted": ()}
-    feed = {name: np.zeros((len(batch), length, *shape), np.float32) for name, shape in shapes.items()}
+def length_of(clip: Prepared) -> int:
+    return len(next(iter(clip.values())))
+
+
+def _padded(clips: Sequence[Prepared], batch: list[Piece], length: int) -> Feed:
+    feed = {name: np.empty((len(batch), length, *array.shape[1:]), np.float32) for name, array in clips[0].items()}
+    feed |= {name: np.zeros((len(batch), length), np.float32) for name in ("mask", "counted")}
     for row, piece in enumerate(batch):
         seen, counted = piece.seen, piece.counted
         for name, array in clips[piece.clip].items():

@@ -38,8 +38,7 @@ def open_session(graph: Path, gpu: int | None, threads: int | None) -> Any:
         if _CUDA not in onnxruntime.get_available_providers():
             raise _no_gpu("this ONNX Runtime has no CUDA support")
         onnxruntime.preload_dlls()
-        # The default, a timed search for each new shape, would take seconds for each length of clip.
-        cuda = {"device_id": gpu, "cudnn_conv_algo_search": "HEURISTIC", "prefer_nhwc": 1, "use_tf32": 0}
+        cuda = {"device_id": gpu, "prefer_nhwc": 1, "use_tf32": 0}
         providers.insert(0, (_CUDA, cuda))
     try:
         session = onnxruntime.InferenceSession(graph, options, providers, enable_fallback=False)

@@ -23,14 +23,14 @@ def parallel_map(
     if workers <= 1:
         yield from map(work, tasks)
         return
-    pool = ProcessPoolExecutor(workers, initializer=_end_with_parent)
+    pool = ProcessPoolExecutor(workers, initializer=end_with_parent)
     try:
         yield from pool.map(work, tasks, chunksize=min(max(len(tasks) // (64 * workers), 1), 32))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _end_with_parent() -> None:
+def end_with_parent() -> None:
     """A pool's workers would otherwise wait for ever after `kill -9` of their parent."""
 
     def watch() -> None:

@@ -37,7 +37,7 @@ class Learner:
         self.steps = 0
         self.batches = 0  # In float16, a batch at which the loss scale changes is not counted as a step.
         objective = Objective(recipe.loss, len(network.part_groups), network.width, classes, recipe.batch.sequences)
-        self._scored = _Scored(machine.share_batch_norms(network), objective, machine).to(machine.device).train()
+        self._scored = _Scored(machine.adapted(network), objective, machine).to(machine.device).train()
         if recipe.run.channels_last:
             for weight in self._scored.parameters():
                 if weight.ndim == 4:

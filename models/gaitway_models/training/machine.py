@@ -9,10 +9,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn import functional
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from gaitway_models.errors import GaitwayError
 from gaitway_models.parallel import usable_cores
+from gaitway_models.training.cpu_layers import adapt_to_cpu
 from gaitway_models.training.recipe import Precision, Run
 
 
@@ -76,18 +76,16 @@ class Machine:
         if self.processes == 1:
             return own_rows
         rows = self.rows(batch_size)
-        return _summed(functional.pad(own_rows, (0, 0, 0, 0, rows.start, batch_size - rows.stop)))
+        whole: Tensor = _Summed.apply(functional.pad(own_rows, (0, 0, 0, 0, rows.start, batch_size - rows.stop)))
+        return whole
 
-    def share_batch_norms(self, module: nn.Module) -> nn.Module:
-        if self.processes == 1:
-            return module
-        if self.device.type == "cuda":
-            shared: nn.Module = nn.SyncBatchNorm.convert_sync_batchnorm(module)
-            return shared
-        for child in module.modules():
-            if isinstance(child, _BatchNorm):
-                child.__class__ = _SharedBatchNorm
-        return module
+    def adapted(self, network: nn.Module) -> nn.Module:
+        """The network with batch norms that span all processes, and the layers that suit this device."""
+        if self.device.type == "cpu":
+            adapt_to_cpu(network, float32=self.precision == "float32")
+        elif self.processes > 1:
+            network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
+        return network
 
 
 def _fastest_precision(device: torch.device) -> Precision:
@@ -96,7 +94,9 @@ def _fastest_precision(device: torch.device) -> Precision:
     return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"  # Emulated, it is slower than float32.
 
 
-class _Sum(torch.autograd.Function):
+class _Summed(torch.autograd.Function):
+    """The sum over all processes, with gradients."""
+
     @staticmethod
     def forward(ctx: Any, values: Tensor) -> Tensor:
         total = values.clone(memory_format=torch.contiguous_format)
@@ -105,28 +105,4 @@ class _Sum(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Tensor:
-        return _summed(gradients[0])
-
-
-def _summed(values: Tensor) -> Tensor:
-    """The sum over all processes, with gradients."""
-    total: Tensor = _Sum.apply(values)
-    return total
-
-
-class _SharedBatchNorm(_BatchNorm):
-    """Statistics over all processes' rows. PyTorch's SyncBatchNorm does this on GPUs only."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        values = input.float().movedim(1, -1)
-        rows = values.reshape(-1, self.num_features)
-        count = _summed(rows.new_tensor(len(rows)))
-        mean = _summed(rows.sum(0)) / count
-        variance = _summed((rows - mean).square().sum(0)) / count
-        if self.running_mean is not None and self.running_var is not None and self.num_batches_tracked is not None:
-            self.num_batches_tracked += 1
-            share = 1 / int(self.num_batches_tracked) if self.momentum is None else self.momentum
-            self.running_mean.lerp_(mean.detach(), share)
-            self.running_var.lerp_(variance.detach() * count / (count - 1), share)
-        values = (values - mean) * (variance + self.eps).rsqrt()
-        return (values * self.weight + self.bias if self.affine else values).movedim(-1, 1).to(input.dtype)
+        return _Summed.forward(ctx, gradients[0])

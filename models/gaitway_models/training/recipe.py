@@ -39,7 +39,8 @@ class Network(Section):
 
 
 class Data(Section):
-    protocol: str | None = None  # A benchmark, whose test subjects must stay out of training.
+    # A benchmark, whose test subjects must stay out of training.
+    protocol: Literal["gait3d", "ccpg", "sustech1k", "casia-b", "ccgr-mini"] | None = None
     hold_out: Count = 0  # People kept out of training, on whom the bundle's accuracy is measured.
 
 

@@ -87,6 +87,7 @@ def train(
         if not machine.leads:
             return Trained(network, losses, {}, None)
         report("Finishing", 0, 1, "")
+        torch.backends.cudnn.benchmark = False  # It would search again for every length of sequence.
         if recipe.network.finish_training:
             plain = replace(batches, chances=Augment()).stream(learner.batches, machine.device, machine.workers)
             with closing(plain), torch.no_grad():

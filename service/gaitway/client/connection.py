@@ -28,7 +28,7 @@ NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 GATEWAY_FAULTS = (502, 504)
 BROKEN_OFF = (httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError)
 
-_backoff = wait_exponential_jitter(0.1, max=5, jitter=0.1)
+_backoff = wait_exponential_jitter(multiplier=0.1, max=5, jitter=0.1)
 
 
 def segment(name: str) -> str:

@@ -122,7 +122,7 @@ class StudyClient(KeysAndAudit):
         scopes: Iterable[Scope] = (),
         after_erasure: bool = False,
     ) -> Participant:
-        """Never changes a stored consent. Someone who was erased returns only with `after_erasure` and a new consent."""
+        """Never changes a stored consent. Someone who was erased returns only with `after_erasure`."""
         wanted = given(reference=consent, expires_on=expires_on, scopes=sorted(set(_listed(scopes))))
         request = {"json": {"consent": wanted, "after_erasure": after_erasure}, "headers": {"If-None-Match": "*"}}
         try:

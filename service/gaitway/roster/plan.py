@@ -59,7 +59,8 @@ def enroll_request(**fields: object) -> EnrollRequest:
 
 def first_fault(error: ValidationError) -> str:
     fault = error.errors()[0]
-    return f"{fault['loc'][0]} is {str(fault['input'])[:80]!r}: {fault['msg'].removeprefix('Value error, ')}."
+    message = "it holds a control character" if fault["type"] == "string_pattern_mismatch" else fault["msg"]
+    return f"{fault['loc'][0]} is {str(fault['input'])[:80]!r}: {message.removeprefix('Value error, ')}."
 
 
 def likeness(pseudonym: str) -> str:

@@ -1,6 +1,7 @@
 """A roster: a CSV with one row for each clip, or for each consent."""
 
 import re
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import cast, get_args
 
@@ -27,6 +28,7 @@ COLUMNS = {
     "end": ("end seconds", "end s"),
     "interval": (),
 }  # fmt: skip
+SUBSTANCE = ("clip", "consent", "expires_on", "scopes")
 FAULTS_SHOWN = 20
 KEEP_AS_TEXT = "Format that column as text, type the pseudonyms again and save."
 
@@ -39,7 +41,7 @@ def read_roster(path: Path | str) -> Plan:
     """Clips are found from the roster's own folder. Every faulty line is named at once, and nothing is sent."""
     path = Path(path)
     table = read_table(path, COLUMNS, required=("participant",), code=CODE)
-    if not {"clip", "consent", "expires_on", "scopes"} & set(table.columns):
+    if not set(SUBSTANCE) & set(table.columns):
         others = ", ".join(table.ignored) or "none"
         raise GaitwayError(CODE, f"The roster needs a column named clip or consent. Its other columns: {others}.")
     reader = _Reader(path.parent, has_scopes="scopes" in table.columns)
@@ -56,7 +58,10 @@ def read_roster(path: Path | str) -> Plan:
         context = {"lines": [fault.context["line"] for fault in faults]}
         raise GaitwayError(CODE, "\n".join([f"Nothing was enrolled. Correct {path.name}:", *lines]), context)
     if not reader.plan.people:
-        raise GaitwayError(CODE, "The roster has a header but no rows.")
+        raise GaitwayError(CODE, "The roster has a header, but no row with a clip or a consent.")
+    if idle := reader.idle_lines:
+        lines = [*map(str, idle[:FAULTS_SHOWN]), *(["and more"] if idle[FAULTS_SHOWN:] else [])]
+        reader.plan.notes.append(f"Lines with neither a clip nor a consent were left out: {', '.join(lines)}.")
     if table.ignored:
         reader.plan.notes.append(f"Columns that are neither read nor sent: {', '.join(table.ignored)}.")
     return reader.plan
@@ -67,13 +72,18 @@ class _Reader:
 
     def __init__(self, folder: Path, has_scopes: bool) -> None:
         self.plan = Plan()
+        self.idle_lines: list[int] = []
         self._folder = folder
         self._has_scopes = has_scopes
-        self._spellings: dict[str, tuple[str, int]] = {}
+        self._spellings: dict[tuple[str, str], tuple[str, int]] = {}
         self._consent_lines: dict[tuple[str, str], int] = {}
         self._walks: dict[tuple[object, ...], Walk] = {}
 
     def add(self, row: Row) -> None:
+        row = _tidied(row)
+        if not any(row[column] for column in SUBSTANCE):
+            self.idle_lines.append(row.line)  # A total, a note, or somebody who is still to be filmed.
+            return
         if not row["participant"]:
             raise row.error("participant is empty. Fill it in on every row, also where cells were merged.")
         if _MANGLED_NUMBER.fullmatch(row["participant"]):
@@ -89,12 +99,17 @@ class _Reader:
             start=start,
             end=end,
         )
-        first, line = self._spellings.setdefault(likeness(request.participant), (request.participant, row.line))
-        if first != request.participant:
-            raise row.error(f"participant is '{request.participant}', but line {line} has '{first}'. Spell them alike.")
+        self._require_one_spelling(row, "participant", request.participant)
+        if request.visit:  # Two spellings would pass one occasion off as two, and flatter every error rate.
+            self._require_one_spelling(row, "visit", request.visit)
         self._add_consent(row, request.participant)
         if row["clip"]:
             self._add_walk(row, Walk(self._clip(row), request, row.line))
+
+    def _require_one_spelling(self, row: Row, column: str, name: str) -> None:
+        first, line = self._spellings.setdefault((column, likeness(name)), (name, row.line))
+        if first != name:
+            raise row.error(f"{column} is '{name}', but line {line} has '{first}'. Spell them alike.")
 
     def _add_consent(self, row: Row, pseudonym: str) -> None:
         known = self.plan.people.get(pseudonym, StatedConsent()).stated
@@ -144,6 +159,12 @@ class _Reader:
             )
 
 
+def _tidied(row: Row) -> Row:
+    """Without no-break or doubled spaces in its labels, or the apostrophe that keeps the zeros of '007."""
+    labels = {column: " ".join(row[column].split()) for column in ("participant", "consent", "visit", "tags")}
+    return replace(row, cells={**row.cells, **labels, "participant": labels["participant"].removeprefix("'")})
+
+
 def _scopes(row: Row) -> tuple[Scope, ...]:
     text = re.sub(r"retain[ -]video", "retain_video", row["scopes"].casefold())
     scopes = set(re.split(r"[\s,;|+]+", text)) - {""}
@@ -161,7 +182,7 @@ def _interval(row: Row) -> tuple[float | None, float | None]:
                 f"interval is '{row['interval']}', not seconds such as 2.5-6. "
                 "A spreadsheet may turn that into a date, so prefer the columns start and end."
             )
-        row = Row(row.line, {"start": ends[1], "end": ends[2]}, row.code, row.delimiter)
+        row = replace(row, cells={"start": ends[1], "end": ends[2]})
     for column in ("start", "end"):
         if ":" in row[column]:
             raise row.error(f"{column} is '{row[column]}', which may be in hours or minutes. Write it in seconds.")

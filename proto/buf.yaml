@@ -1,0 +1,9 @@
+version: v2
+lint:
+  use:
+    - STANDARD
+    - COMMENT_RPC
+    - COMMENT_MESSAGE
+breaking:
+  use:
+    - FILE

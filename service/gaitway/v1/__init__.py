@@ -1,0 +1,1 @@
+"""The gRPC messages and stubs, written by proto/generate."""

@@ -122,14 +122,14 @@ def test_a_broken_graph_is_named(copied):
     replace_graph(copied, b"\xff\xff")
     assert_refused(copied, "not an ONNX graph")
     replace_graph(copied, b"")
-    with pytest.raises(GaitwayError, match="bad_bundle.*cannot be loaded"):
+    with pytest.raises(GaitwayError, match=r"bad_bundle.*cannot be loaded"):
         Encoder(Bundle.open(copied))
 
 
 @pytest.mark.parametrize("changes", [{"width": 17}, {"poolings": ["max"]}])
 def test_a_manifest_that_misdescribes_its_graph_gives_no_descriptor(copied, changes):
     edit_manifest(copied, **changes)
-    with pytest.raises(GaitwayError, match="bad_bundle.*manifest's"):
+    with pytest.raises(GaitwayError, match=r"bad_bundle.*manifest's"):
         Encoder(Bundle.open(copied)).encode(random_sequence())
 
 

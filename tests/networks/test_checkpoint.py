@@ -34,7 +34,7 @@ def test_the_paper_fills_in_what_a_checkpoint_lacks(imported):
 
 
 def test_smplgait_needs_a_metric(checkpoint_of):
-    with pytest.raises(GaitwayError, match="metric_required.*--metric"):
+    with pytest.raises(GaitwayError, match=r"metric_required.*--metric"):
         read_checkpoint(checkpoint_of("smplgait"))
 
 
@@ -76,7 +76,7 @@ def test_other_pytorch_files_are_refused(saved, tmp_path):
 def test_a_cut_download_is_refused(kept, tmp_path):
     path = save_checkpoint(slim_authors().state_dict(), tmp_path / "cut.pt")
     path.write_bytes(path.read_bytes()[:kept])
-    with pytest.raises(GaitwayError, match="bad_checkpoint.*damaged"):
+    with pytest.raises(GaitwayError, match=r"bad_checkpoint.*damaged"):
         read_checkpoint(path)
 
 

@@ -88,5 +88,5 @@ def test_what_is_not_a_bundle_is_never_replaced(inside, tmp_path):
 def test_a_diverged_network_gives_no_bundle(tmp_path):
     network = tiny_network("mhrgait")
     network.parts.weight.data.fill_(np.nan)
-    with pytest.raises(GaitwayError, match="export_failed.*diverged"):
+    with pytest.raises(GaitwayError, match=r"export_failed.*diverged"):
         write_bundle(network, "mhrgait", TINY["mhrgait"], tmp_path / "bundle", check=[random_sequence()])

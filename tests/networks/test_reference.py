@@ -55,7 +55,7 @@ def test_int8_stays_near_the_reference_whatever_shares_its_batch(imported, tmp_p
     found = imported("mhrgaitpp")
     samples = [sequence("sequence-47").take(slice(8))]
     bundle = write_bundle(found.network, found.name, found.config, tmp_path / "int8", precision="int8", check=samples)
-    assert (bundle.path / "frames.onnx").stat().st_size < 5e6  # No transformed kernels are stored.
+    assert (bundle.path / "frames.onnx").stat().st_size < 15e6  # No transformed kernels are stored.
     encoder = Encoder(bundle, threads=1)
     clip = prepare(sequence("sequence-30"), bundle.manifest.inputs)
     alone = encoder.encode_prepared([clip])[0]

@@ -130,7 +130,7 @@ def _graphs(
     example |= {name: torch.ones(2, len(frames)) for name in ("mask", "counted")}
     try:
         yield files.HEAD_GRAPH, head_graph(network, example)
-        frames = frame_graph(cpu_form(network, precision), example)
+        frames = frame_graph(cpu_form(network, precision), example, for_cpu=True)
         if precision == "int8":
             yield files.FRAME_GRAPH, quantised(frames, clips, network.context)
             return

@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from gaitway_models.networks.base import GaitNetwork
 
@@ -22,9 +23,9 @@ class FrameGraph(nn.Module):
     Pooling here, piece by piece, keeps the large features of each frame on the device.
     """
 
-    def __init__(self, network: GaitNetwork) -> None:
+    def __init__(self, network: GaitNetwork, *, for_cpu: bool = False) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.for_cpu = network, for_cpu
         self.input_names = [*network.inputs.modalities, "mask", "counted"]
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
@@ -34,10 +35,17 @@ class FrameGraph(nn.Module):
         for features, how in zip(self.network.frame_features(inputs, mask), self.network.poolings, strict=True):
             weights = counted.reshape(*counted.shape, *(1,) * (features.ndim - 2))
             if how == "max":
-                pooled.append((features + weights.log().to(features.dtype)).amax(dim=1).float())  # log 0 is -inf.
+                pooled.append(self._maximum(features + weights.log().to(features.dtype)).float())  # log 0 is -inf.
             else:
                 pooled.append((features * weights).sum(dim=1))
         return tuple(pooled)
+
+    def _maximum(self, features: Tensor) -> Tensor:
+        if not self.for_cpu:
+            return features.amax(dim=1)
+        # On a CPU, ONNX Runtime finds a maximum fast only along the last axis.
+        rows = features.reshape(*features.shape[:2], -1).transpose(1, 2)
+        return functional.adaptive_max_pool1d(rows, 1).reshape(-1, *features.shape[2:])
 
 
 class HeadGraph(nn.Module):
@@ -49,8 +57,8 @@ class HeadGraph(nn.Module):
         return self.network.head(pooled)
 
 
-def frame_graph(network: GaitNetwork, example: dict[str, Tensor]) -> onnx.ModelProto:
-    module = FrameGraph(network)
+def frame_graph(network: GaitNetwork, example: dict[str, Tensor], *, for_cpu: bool = False) -> onnx.ModelProto:
+    module = FrameGraph(network, for_cpu=for_cpu)
     inputs = {name: example[name] for name in module.input_names}
     return _traced(module, inputs, _pooled_names(network), {0: "clips", 1: "frames"})
 

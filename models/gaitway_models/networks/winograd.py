@@ -29,6 +29,7 @@ SMALL_TILES: Tilings = {(3, 3): Tiling((4, 4), 128), (3, 1): Tiling((4, 1), 256)
 LARGE_TILES: Tilings = {(3, 3): Tiling((8, 6), 64), (3, 1): Tiling((6, 1), 128)}
 
 _POINTS = np.array([0, 1, -1, 2, -2, 1 / 2, -1 / 2, 4 / 3, -3 / 4])
+_CACHED_WEIGHTS = 2**22  # So few transformed weights stay in the cache, and cost little to pack.
 
 
 def gains_from_winograd(conv: nn.Conv2d, tilings: Tilings = SMALL_TILES) -> bool:
@@ -48,14 +49,26 @@ def winograd_conv2d(maps: Tensor, weight: Tensor, bias: Tensor | None, tilings: 
     points = len(data[0]) * len(data[1])
     count, _, rows, columns = maps.shape
     reads, writes = _indices(count, *map(_Axis.of, (rows, columns), kernel_size, steps))
-    kernels = _constant(np.kron(*kernel), weight) @ weight.permute(2, 3, 1, 0).reshape(-1, channels * width)
     pixels = torch.cat([maps.permute(0, 2, 3, 1).reshape(-1, channels), maps.new_zeros(1, channels)])
-    tiles = _transformed(pixels.index_select(0, reads), *data)
-    products = tiles.reshape(points, -1, channels) @ kernels.reshape(points, channels, width)  # points x tiles x width
+    tiles = _transformed(pixels.index_select(0, reads), *data).reshape(points, -1, channels)
+    products = _products(tiles, np.kron(*kernel), weight)
     outputs = _transformed(products, *result).reshape(-1, width).index_select(0, writes)
     if bias is not None:
         outputs = outputs + bias
     return outputs.reshape(count, rows, columns, width).permute(0, 3, 1, 2)
+
+
+def _products(tiles: Tensor, kernel: Matrix, weight: Tensor) -> Tensor:
+    """Each point's tiles times its transformed weights: points x tiles x width."""
+    width, channels, *_ = map(int, weight.shape)
+    if torch.jit.is_tracing() and len(kernel) * channels * width > _CACHED_WEIGHTS:  # type: ignore[attr-defined]
+        # ONNX Runtime packs a single matrix once, on loading, but a stack of them on every run.
+        taps = weight.permute(1, 2, 3, 0).reshape(channels, -1, width)
+        return torch.cat(
+            [each @ (_constant(row, weight) @ taps) for each, row in zip(tiles.split(1), kernel, strict=True)]
+        )
+    kernels = _constant(kernel, weight) @ weight.permute(2, 3, 1, 0).reshape(-1, channels * width)
+    return tiles @ kernels.reshape(-1, channels, width)
 
 
 @cache

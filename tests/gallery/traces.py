@@ -26,3 +26,8 @@ def _written_pieces(path):
                 raise
             end = file.seek(start, os.SEEK_HOLE)
             yield bytes(8) + os.pread(file.fileno(), end - start, start) + bytes(8)
+
+
+def traces_of(point):
+    """An enrolment's id, its participant's, and the start of its descriptor."""
+    return [point.enrollment.encode(), point.participant.encode(), point.descriptor.tobytes()[:32]]

@@ -1,6 +1,7 @@
 """A bundle as a model of Triton's repository: its name, its configuration and its files."""
 
 import hashlib
+import secrets
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,8 @@ def model_config(bundle: Bundle) -> dict[str, Any]:
         # With no delay, a lone clip starts at once, and those that arrive meanwhile form the next batch.
         "dynamic_batching": {},
         "instance_group": [{"kind": "KIND_AUTO", "count": 1}],
+        # Sent a configuration that it has already, Triton keeps the model's process, even a dead one.
+        "parameters": {"load": {"string_value": secrets.token_hex(8)}},
         "input": [
             {
                 "name": name,

@@ -73,8 +73,11 @@ class TritonInference:
             except InferenceServerException as error:
                 if refusal := re.fullmatch(r'\{"code": .*\}', error.message() or ""):
                     raise GaitwayError(**json.loads(refusal[0])) from error
-                if not may_load or error.status() == "StatusCode.DEADLINE_EXCEEDED":
+                if error.status() == "StatusCode.DEADLINE_EXCEEDED":
                     raise _unavailable() from error
+                self.check()
+                if not may_load:
+                    raise _failed("run", error) from error
                 self._send_model(bundle, loads)  # It is unknown there, or its process has died.
             else:
                 break
@@ -86,7 +89,6 @@ class TritonInference:
 
     def _send_model(self, bundle: Bundle, loads: int) -> None:
         name = model_name(bundle)
-        self.check()
         with self._loading:
             if self._loads[name] != loads:
                 return  # Another thread has just done it.
@@ -95,9 +97,13 @@ class TritonInference:
                 config = json.dumps(model_config(bundle))
                 self._client.load_model(name, config=config, files=files, client_timeout=WORK_SECONDS)
             except InferenceServerException as error:
-                cause = (error.message() or "").partition("\n")[0][:400]
-                raise GaitwayError("encoder_unavailable", f"Triton could not load the model: {cause}") from error
+                raise _failed("load", error) from error
             self._loads[name] += 1
+
+
+def _failed(step: str, error: InferenceServerException) -> GaitwayError:
+    cause = (error.message() or "").partition("\n")[0][:400]
+    return GaitwayError("encoder_unavailable", f"Triton could not {step} the model: {cause}")
 
 
 def _unavailable() -> GaitwayError:

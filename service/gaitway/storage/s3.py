@@ -1,5 +1,6 @@
 """Files in an S3 bucket, for workers on other hosts. The endpoint and the keys come from the `AWS_*` variables."""
 
+import io
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -21,16 +22,24 @@ from gaitway_models.errors import GaitwayError
 PIECE_BYTES = 2**20
 MAX_BUFFERED_BYTES = 8 * 2**20
 TRANSFER_TIME = timedelta(minutes=30)
+SILENCE = timedelta(seconds=60)  # After this long without a byte, the store counts as down.
 PROBE = "probe"
 
 
 class S3Blobs:
     def __init__(self, url: str) -> None:
+        # Without keys, obstore would ask a cloud's metadata address for some.
+        if not (os.environ.get("AWS_ACCESS_KEY_ID") and os.environ.get("AWS_SECRET_ACCESS_KEY")):
+            raise GaitwayError("bad_setting", "GAITWAY_S3_URL needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
         endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
         try:
             self._store = S3Store.from_url(
                 url,
-                client_options={"allow_http": endpoint.startswith("http://"), "timeout": TRANSFER_TIME},
+                client_options={
+                    "allow_http": endpoint.startswith("http://"),
+                    "timeout": TRANSFER_TIME,
+                    "read_timeout": SILENCE,
+                },
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
             )
         except (BaseError, ValueError) as error:
@@ -40,15 +49,14 @@ class S3Blobs:
     def put(self, key: str, source: bytes | IO[bytes]) -> None:
         """Always as one request: the parts of an unfinished multipart upload would outlive an erasure unseen."""
         self._require_erasing()
+        file = io.BytesIO(source) if isinstance(source, bytes) else source
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
         with _translated():
-            if not isinstance(source, bytes):
-                size = source.seek(0, os.SEEK_END)
-                source.seek(0)
-                if size > MAX_BUFFERED_BYTES:
-                    return self._put_stream(key, source, size)
-                source = source.read()
-            self._store.put(key, source, use_multipart=False)
-        return None
+            if size > MAX_BUFFERED_BYTES:
+                self._put_stream(key, file, size)
+            else:
+                self._store.put(key, file.read(), use_multipart=False)
 
     def get(self, key: str) -> bytes:
         with _translated():
@@ -106,7 +114,7 @@ class S3Blobs:
         url = obstore.sign(self._store, "PUT", key, TRANSFER_TIME)
         headers = {"Content-Length": str(size), "Content-Type": "application/octet-stream"}
         pieces = iter(lambda: source.read(PIECE_BYTES), b"")
-        urlopen(Request(url, pieces, headers, method="PUT"), timeout=60).close()
+        urlopen(Request(url, pieces, headers, method="PUT"), timeout=SILENCE.seconds).close()
 
 
 @contextmanager

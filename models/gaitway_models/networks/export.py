@@ -130,11 +130,11 @@ def _graphs(
     example |= {name: torch.ones(2, len(frames)) for name in ("mask", "counted")}
     try:
         yield files.HEAD_GRAPH, head_graph(network, example)
-        frames = frame_graph(cpu_form(network, precision), example, for_cpu=True)
+        on_cpu = frame_graph(cpu_form(network, precision), example, for_cpu=True)
         if precision == "int8":
-            yield files.FRAME_GRAPH, quantised(frames, clips, network.context)
+            yield files.FRAME_GRAPH, quantised(on_cpu, clips, network.context)
             return
-        yield files.FRAME_GRAPH, frames
+        yield files.FRAME_GRAPH, on_cpu
         if differs_on_gpu(network):
             yield files.GPU_FRAME_GRAPH, frame_graph(gpu_form(network), example)
     except torch.onnx.OnnxExporterError as error:

@@ -45,10 +45,10 @@ def winograd_conv2d(maps: Tensor, weight: Tensor, bias: Tensor | None, tilings: 
     """`conv2d` with stride 1 and the zero padding that keeps the size."""
     width, channels, *kernel_size = map(int, weight.shape)
     steps = tilings[tuple(kernel_size)].outputs
-    data, kernel, result = zip(*map(_transforms, steps), strict=True)
+    data, kernel, result = zip(*map(tile_transforms, steps), strict=True)
     points = len(data[0]) * len(data[1])
     count, _, rows, columns = maps.shape
-    reads, writes = _indices(count, *map(_Axis.of, (rows, columns), kernel_size, steps))
+    reads, writes = tile_indices(count, *map(TiledAxis.of, (rows, columns), kernel_size, steps))
     pixels = torch.cat([maps.permute(0, 2, 3, 1).reshape(-1, channels), maps.new_zeros(1, channels)])
     tiles = _transformed(pixels.index_select(0, reads), *data).reshape(points, -1, channels)
     products = _products(tiles, np.kron(*kernel), weight)
@@ -61,7 +61,7 @@ def winograd_conv2d(maps: Tensor, weight: Tensor, bias: Tensor | None, tilings: 
 def _products(tiles: Tensor, kernel: Matrix, weight: Tensor) -> Tensor:
     """Each point's tiles times its transformed weights: points x tiles x width."""
     width, channels, *_ = map(int, weight.shape)
-    if torch.jit.is_tracing() and len(kernel) * channels * width > _CACHED_WEIGHTS:  # type: ignore[attr-defined]
+    if torch.jit.is_tracing() and len(kernel) * channels * width > _CACHED_WEIGHTS:  # type: ignore[attr-defined,no-untyped-call]
         # ONNX Runtime packs a single matrix once, on loading, but a stack of them on every run.
         taps = weight.permute(1, 2, 3, 0).reshape(channels, -1, width)
         return torch.cat(
@@ -72,7 +72,7 @@ def _products(tiles: Tensor, kernel: Matrix, weight: Tensor) -> Tensor:
 
 
 @cache
-def _transforms(outputs: int) -> tuple[Matrix, Matrix, Matrix]:
+def tile_transforms(outputs: int) -> tuple[Matrix, Matrix, Matrix]:
     """B, G and A, by Lagrange interpolation at `outputs` + 1 points and infinity. One output is a kernel of 1."""
     if outputs == 1:
         return np.eye(1), np.eye(1), np.eye(1)
@@ -96,7 +96,7 @@ def _constant(matrix: Matrix, like: Tensor) -> Tensor:
     return torch.tensor(matrix, dtype=like.dtype)
 
 
-class _Axis(NamedTuple):
+class TiledAxis(NamedTuple):
     """How one axis is cut into tiles."""
 
     length: int
@@ -106,14 +106,14 @@ class _Axis(NamedTuple):
     place: Tensor  # and its place in that tile.
 
     @classmethod
-    def of(cls, length: int, kernel: int, step: int) -> "_Axis":
+    def of(cls, length: int, kernel: int, step: int) -> "TiledAxis":
         positions = torch.arange(length)
         reads = torch.arange(step + kernel - 1)[:, None] + torch.arange(0, length, step) - kernel // 2
         tile = positions.div(step, rounding_mode="trunc")
         return cls(length, step, reads, tile, positions - tile * step)
 
 
-def _indices(count: int, down: _Axis, across: _Axis) -> tuple[Tensor, Tensor]:
+def tile_indices(count: int, down: TiledAxis, across: TiledAxis) -> tuple[Tensor, Tensor]:
     """The pixel for each (point, picture, tile), or the zero after the last; and each pixel's row of the result."""
     pictures = torch.arange(count).reshape(-1, 1, 1)
     row, column = down.reads[:, None, None, :, None], across.reads[None, :, None, None, :]

@@ -35,7 +35,7 @@ SHORT_SCHEDULE = (
     "schedule={steps=100, warm_up=5, decay='cosine'}",
     "network.options.dropout=0",
 )
-# For a GPU: the published widths, with three outfits. In both trials every camera is drawn at random.
+# For a GPU: the published widths, with three outfits and every camera drawn at random.
 FULL = Trial(
     people=660,
     held_out=60,
@@ -45,17 +45,17 @@ FULL = Trial(
     runs={"mhrgait": (700, ()), "smplgait": (1000, ()), "mhrgaitpp": (500, ())},
 )
 _POSE = ("hidden=32", "depth=1", "width=32")
-# For a CPU: narrow networks and one outfit.
+# For a CPU: narrow networks and one outfit. The gallery is seen from the side, and the probes 40 degrees off it.
 QUICK = Trial(
-    people=100,
-    held_out=20,
-    plan=Plan(walks=4, outfits=1, frames=10, fps=10),
-    batch=(12, 2, 3),
-    learning_rate=0.005,
+    people=140,
+    held_out=40,
+    plan=Plan(walks=3, outfits=1, frames=6, fps=6, views=(90, 50, 130)),
+    batch=(12, 2, 2),
+    learning_rate=0.01,
     runs={
-        "mhrgait": (100, _POSE),
-        "smplgait": (150, ("channels=[4,8,8]", "width=32")),
-        "mhrgaitpp": (100, (*_POSE, "channels=[4,4,8,8]")),
+        "mhrgait": (200, _POSE),
+        "smplgait": (200, ("channels=[4,8,8]", "width=32")),
+        "mhrgaitpp": (150, (*_POSE, "channels=[4,4,8,8]", "strips=4")),
     },
 )
 

@@ -56,6 +56,7 @@ def test_every_recipe_builds_its_network(name):
         ("steps = 3", "did you mean schedule.steps"),
         ("batch.people = 1", "batch.people: Input should be greater"),
         ("optimiser.learning_rate = nan", "finite"),
+        ("augment.mirror = true", "augment.mirror: .*not true or false"),
         ("batch = 3", "batch: Input should be"),
         ("seed = 1\nseed = 2\n", "line 2"),
         ('extends = "own.toml"', "extends itself"),

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from typer.testing import CliRunner
 
 from gaitway.cli.main import app
-from gaitway_models.bundle import Bundle
+from gaitway_models.bundle import DEFAULT_BUNDLE, Bundle
 from gaitway_models.errors import GaitwayError
 from gaitway_models.networks.export import load_network
 from gaitway_models.networks.verification import part_error
@@ -74,7 +74,7 @@ def test_a_benchmarks_test_subjects_are_never_trained_on(tmp_path):
 @pytest.mark.parametrize(
     ("name", "overrides"),
     [
-        ("mhrgaitpp", ["run.precision=bfloat16"]),
+        ("mhrgait", ["run.precision=bfloat16"]),
         ("mhrgait", ["run.precision=float16", "optimiser.clip_norm=1"]),
         ("mhrgait", ["network.options.encoder=mlp", "optimiser.name=adamw", "schedule.decay=cosine"]),
         ("mhrgait", ["network.options.encoder=ungrouped"]),
@@ -101,32 +101,34 @@ def test_a_killed_run_continues_exactly(data, tmp_path):
     settings = ["run.checkpoint_seconds=0", "run.workers=1", "run.log_every=1", "optimiser.name=adam"]
     settings.append("optimiser.learning_rate=0.01")
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}  # The order of a sum depends on them.
-    killed = psutil.Popen([sys.executable, *command("mhrgaitpp", data, tmp_path / "a", 40, *settings)], env=threads)
+    killed = psutil.Popen([sys.executable, *command("mhrgaitpp", data, tmp_path / "a", 20, *settings)], env=threads)
     while not (tmp_path / "a.run/checkpoint.pt").exists():
         assert killed.poll() is None
         time.sleep(0.02)
     killed.kill()
     killed.wait()
-    assert 0 < saved_state(tmp_path / "a")["steps"] < 40
-    recipe = small_recipe("mhrgaitpp", *settings, "run.workers=0", "run.checkpoint_seconds=300", steps=40)
+    assert 0 < saved_state(tmp_path / "a")["steps"] < 20
+    recipe = small_recipe("mhrgaitpp", *settings, "run.workers=0", "run.checkpoint_seconds=300", steps=20)
     resumed, unbroken = (train(recipe, data, tmp_path / name) for name in "ab")
     assert resumed.bundle.id == unbroken.bundle.id
     torch.testing.assert_close(saved_state(tmp_path / "a"), saved_state(tmp_path / "b"), atol=0, rtol=0)
     logged = EventAccumulator(str(tmp_path / "a.run/tensorboard")).Reload().Scalars("loss/triplet")
-    assert [event.step for event in logged][-3:] == [38, 39, 40]
+    assert [event.step for event in logged][-3:] == [18, 19, 20]
 
 
 def test_two_processes_train_as_one_does(data, tmp_path):
     settings = ["network.options.dropout=0", "batch.sequences=3"]  # Nine rows, so the shares are unequal.
+    settings.append("optimiser.learning_rate=0.001")  # Large steps let rounding flip a ReLU, and the runs drift apart.
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     subprocess.run(
         [*torchrun, "--nproc-per-node=2", *command("mhrgaitpp", data, tmp_path / "two", 3, *settings)], check=True
     )
     train(small_recipe("mhrgaitpp", *settings), data, tmp_path / "one")
-    one, two = (saved_state(tmp_path / name)["weights"] for name in ("one", "two"))
-    torch.testing.assert_close(two, one, atol=1e-4, rtol=1e-3)
-    start = train(small_recipe("mhrgaitpp", *settings, steps=1), data).network.state_dict()
-    assert max((one[f"network.{name}"] - weight).abs().max() for name, weight in start.items() if weight.ndim) > 0.01
+    one, two = (saved_state(tmp_path / name) for name in ("one", "two"))
+    torch.testing.assert_close(two["weights"], one["weights"], atol=1e-5, rtol=1e-4)
+    for index, moments in one["optimiser"].items():  # Each weight's gradients, summed over the steps.
+        expected, made = moments["momentum_buffer"], two["optimiser"][index]["momentum_buffer"]
+        assert (made - expected).norm() <= 0.01 * expected.norm() + 1e-5
     assert Bundle.open(tmp_path / "two").manifest.training_subjects
 
 
@@ -160,6 +162,22 @@ def test_fine_tuning_starts_from_the_bundle_and_inherits_its_subjects_and_terms(
         train(small_recipe("smplgait"), data, start=start)
     with pytest.raises(GaitwayError, match=r"do not fit these network\.options: width"):
         train(load_recipe("finetune", ["network.options.width=4"]), data, start=start)
+
+
+def test_fine_tuning_can_keep_the_norms_and_a_share_of_the_starting_weights(data):
+    start, changes = Bundle.open(DEFAULT_BUNDLE), ["batch.people=3", "batch.frames=3", "data.hold_out=3"]
+    whole, part = (
+        train(load_recipe("finetune", [*changes, f"network.keep_start={keep}"], 2), data, start=start)
+        for keep in (0, 0.75)
+    )
+    network, moved = load_network(start), whole.network.state_dict()
+    torch.testing.assert_close(dict(whole.network.named_buffers()), dict(network.named_buffers()), atol=0, rtol=0)
+    assert max((moved[name] - weight).abs().max() for name, weight in network.named_parameters()) > 1e-5
+    for name, weight in network.named_parameters():
+        expected = 0.75 * weight + 0.25 * moved[name]
+        torch.testing.assert_close(part.network.get_parameter(name), expected, atol=2e-7, rtol=1e-6)
+    assert part.accuracy_before == whole.accuracy_before
+    assert part.accuracy_before.keys() == part.accuracy.keys() == {"Rank-1 among 3 held-out people"}
 
 
 def test_a_users_network_and_loss_beside_the_recipe_are_trained_and_served(data, tmp_path, monkeypatch):

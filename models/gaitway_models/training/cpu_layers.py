@@ -8,7 +8,7 @@ from torch import Tensor, distributed, nn
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from gaitway_models.networks.winograd import gains_from_winograd, winograd_conv2d
+from gaitway_models.training.cpu_winograd import WinogradConv2d
 
 _PARTIAL_SUMS = 256
 
@@ -17,8 +17,8 @@ def adapt_to_cpu(module: nn.Module, float32: bool) -> None:
     for layer in module.modules():
         if type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d):
             layer.__class__ = _CpuBatchNorm
-        elif float32 and type(layer) is nn.Conv2d and gains_from_winograd(layer):  # bfloat16 is too coarse for it.
-            layer.__class__ = _WinogradConv2d
+        elif float32 and type(layer) is nn.Conv2d and WinogradConv2d.suits(layer):  # bfloat16 is too coarse for it.
+            layer.__class__ = WinogradConv2d
         elif type(layer) is nn.Conv2d and layer.kernel_size == (1, 1) and layer.padding == (0, 0):
             layer.__class__ = _PointConv2d
 
@@ -29,11 +29,6 @@ class _PointConv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         kept = input[..., :: self.stride[0], :: self.stride[1]]
         return functional.conv2d(kept, self.weight, self.bias, groups=self.groups)
-
-
-class _WinogradConv2d(nn.Conv2d):
-    def forward(self, input: Tensor) -> Tensor:
-        return winograd_conv2d(input, self.weight, self.bias)
 
 
 class _CpuBatchNorm(_BatchNorm):

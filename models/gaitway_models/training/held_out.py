@@ -12,6 +12,8 @@ from gaitway_models.preprocessing import prepare
 
 def held_out_accuracy(network: GaitNetwork, entries: Sequence[Entry], device: torch.device) -> dict[str, float]:
     """Each person's first sequence is in the gallery, and the others are probes. Percent."""
+    if not entries:
+        return {}
     descriptors = np.stack([_describe(network, entry, device) for entry in entries])
     subjects = np.array([entry.subject for entry in entries])
     gallery = np.zeros(len(entries), bool)

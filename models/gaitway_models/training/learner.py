@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
 from gaitway_models.networks.base import GaitNetwork
@@ -38,6 +39,9 @@ class Learner:
         self.batches = 0  # In float16, a batch at which the loss scale changes is not counted as a step.
         objective = Objective(recipe.loss, len(network.part_groups), network.width, classes, recipe.batch.sequences)
         self._scored = _Scored(machine.adapted(network), objective, machine).to(machine.device).train()
+        for layer in self._scored.network.modules():
+            if recipe.network.freeze_norms and isinstance(layer, _BatchNorm):
+                layer.eval()
         if recipe.run.channels_last:
             for weight in self._scored.parameters():
                 if weight.ndim == 4:

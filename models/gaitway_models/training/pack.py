@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from io import FileIO
 from pathlib import Path
 from typing import Any
@@ -42,17 +42,21 @@ class Pack:
         self.digest = _hash([shard["digest"] for shard in shards])  # Of the frames, wherever the dataset lies.
         self._shard = np.repeat(np.arange(len(shards)), [len(shard["lengths"]) for shard in shards])
         self._start = np.concatenate([np.cumsum([0, *shard["lengths"][:-1]]) for shard in shards])
+        self._open()
 
-    @cached_property
-    def _files(self) -> list[FileIO]:
-        """All opened at once: they then stay readable even if a later run replaces the pack."""
-        return [FileIO(self.folder / str(shard)) for shard in range(self._shard[-1] + 1)]
+    def _open(self) -> None:
+        """All at once: they then stay readable even if a later run replaces the pack."""
+        self._files = [FileIO(self.folder / str(shard)) for shard in range(self._shard[-1] + 1)]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_files"}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open()
+
     def close(self) -> None:
-        for file in vars(self).pop("_files", []):
+        for file in self._files:
             file.close()
 
     def read(self, sequence: int, frames: NDArray[np.intp]) -> NDArray[np.void]:
@@ -98,7 +102,7 @@ def open_pack(
                 shutil.rmtree(other)  # It may hold people who were taken out of the dataset.
         if not (folder / INDEX).exists():
             _build(entries, spec, folder, progress)
-    return Pack(folder, spec)
+        return Pack(folder, spec)
 
 
 def _build(entries: Sequence[Entry], spec: InputSpec, folder: Path, progress: Callable[[int, int], None]) -> None:

@@ -15,6 +15,8 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 from pydantic import NonNegativeFloat as Amount
@@ -31,11 +33,21 @@ Precision = Literal["float32", "bfloat16", "float16"]
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_no_number(cls, value: Any, about: ValidationInfo) -> Any:
+        """`augment.mirror = true` would otherwise be a chance of 1, and mirror every sequence."""
+        if isinstance(value, bool) and cls.model_fields[str(about.field_name)].annotation is not bool:
+            raise ValueError("this takes a value, not true or false")
+        return value
+
 
 class Network(Section):
     name: str | None = None  # A built-in network or `module:Class`. Fine-tuning takes it from the bundle.
     options: dict[str, JsonValue] = {}
     finish_training: bool = True
+    freeze_norms: bool = False  # Batch norms keep their statistics, as in evaluation.
+    keep_start: Share = 0  # In fine-tuning, the share of the starting weights in the result (Wortsman et al. 2022).
 
 
 class Data(Section):
@@ -86,7 +98,7 @@ class Schedule(Section):
         if step < self.warm_up:
             return (step + 1) / self.warm_up
         if self.decay == "cosine":
-            return (1 + math.cos(math.pi * (step - self.warm_up) / (self.steps - self.warm_up))) / 2
+            return (1 + math.cos(math.pi * (step - self.warm_up) / max(self.steps - self.warm_up, 1))) / 2
         return self.factor ** sum(step >= milestone for milestone in self.milestones)
 
     def stretched(self, steps: int) -> Self:

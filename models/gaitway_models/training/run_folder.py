@@ -15,7 +15,7 @@ from gaitway_models.dataset import written_whole
 from gaitway_models.errors import GaitwayError
 from gaitway_models.training.recipe import Recipe, flattened
 
-_FREE_TO_CHANGE = ("run.", "bundle.", "schedule.steps", "network.finish_training")
+_FREE_TO_CHANGE = ("run.", "bundle.", "schedule.steps", "network.finish_training", "network.keep_start")
 _LOCK_WAIT_SECONDS = 8  # Loader workers outlive a killed trainer, and hold its lock, for up to five.
 
 

@@ -39,6 +39,7 @@ class Trained:
     network: GaitNetwork  # In evaluation mode, on the device that trained it.
     losses: dict[str, float]  # Means over the last steps.
     accuracy: dict[str, float]
+    accuracy_before: dict[str, float]  # Of the starting bundle, on the same people.
     bundle: Bundle | None  # None without `out`, and in all but the first process of a distributed run.
 
 
@@ -60,7 +61,7 @@ def train(
     machine = Machine.choose(recipe.run)
     run = None if out is None else run_folder(out, restart)
     torch.manual_seed(recipe.seed)
-    name, options, network = _starting_network(recipe, start)
+    name, options, network = starting_network(recipe, start)
     inherited = start.manifest.training_subjects if start else ()
     split = split_subjects(Dataset(data), recipe, partition, inherited)
 
@@ -82,19 +83,20 @@ def train(
             with closing(own_rows.stream(learner.batches, machine.device, machine.workers)) as stream:
                 losses = _learn(learner, stream, run if machine.leads else None, identity, report)
 
-        network.load_state_dict(learner.weights())
         network.to(machine.device).eval()
-        if not machine.leads:
-            return Trained(network, losses, {}, None)
-        report("Finishing", 0, 1, "")
         torch.backends.cudnn.benchmark = False  # It would search again for every length of sequence.
+        before = held_out_accuracy(network, split.held_out, machine.device) if start and machine.leads else {}
+        _take_weights(network, learner.weights(), recipe.network.keep_start if start else 0)
+        if not machine.leads:
+            return Trained(network, losses, {}, {}, None)
+        report("Finishing", 0, 1, "")
         if recipe.network.finish_training:
             plain = replace(batches, chances=Augment()).stream(learner.batches, machine.device, machine.workers)
             with closing(plain), torch.no_grad():
                 network.finish_training(plain)
-        accuracy = held_out_accuracy(network, split.held_out, machine.device) if split.held_out else {}
+        accuracy = held_out_accuracy(network, split.held_out, machine.device)
         if out is None:
-            return Trained(network, losses, accuracy, None)
+            return Trained(network, losses, accuracy, before, None)
         terms = (start.manifest.terms if start else "", recipe.bundle.terms)
         bundle = write_bundle(
             network,
@@ -107,7 +109,7 @@ def train(
             precision=recipe.bundle.precision,
             check=[entry.load() for entry in split.training[:: math.ceil(len(split.training) / CHECKED_SEQUENCES)]],
         )
-        return Trained(network, losses, accuracy, bundle)
+        return Trained(network, losses, accuracy, before, bundle)
 
 
 def run_folder(out: Path, restart: bool) -> RunFolder:
@@ -120,7 +122,7 @@ def run_folder(out: Path, restart: bool) -> RunFolder:
     return run
 
 
-def _starting_network(recipe: Recipe, start: Bundle | None) -> tuple[str, dict[str, Any], GaitNetwork]:
+def starting_network(recipe: Recipe, start: Bundle | None) -> tuple[str, dict[str, Any], GaitNetwork]:
     name, options = recipe.network.name, recipe.network.options
     if start is None:
         if name is None:
@@ -140,6 +142,13 @@ def _starting_network(recipe: Recipe, start: Bundle | None) -> tuple[str, dict[s
             detail = f"The bundle's weights do not fit these network.options: {', '.join(changed)}."
             raise GaitwayError("bad_recipe", f"{detail} Use the recipe finetune, which keeps the bundle's.") from error
     return name, options, network
+
+
+def _take_weights(network: GaitNetwork, learned: dict[str, torch.Tensor], keep: float) -> None:
+    if keep:
+        own = network.state_dict()
+        learned = {key: new.lerp(own[key], keep) if new.is_floating_point() else new for key, new in learned.items()}
+    network.load_state_dict(learned)
 
 
 def _cache_folder(data: Path, cache: Path | None, run: RunFolder | None) -> Path:

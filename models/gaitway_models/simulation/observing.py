@@ -85,11 +85,12 @@ def _film_crops(scene: Scene) -> tuple[Floats, Image]:
     centre, side = _crops(scene)
     side = side * rng.lognormal(0, 0.03) * rng.lognormal(0, 0.012, len(side))
     centre = centre + side[:, None] * (rng.normal([0, 0.018], 0.01) + rng.normal(0, [0.012, 0.006], centre.shape))
-    backdrop = draw_backdrop(rng, 2 * INPUT_SIZE, INPUT_SIZE, rng.uniform(80, 230), clutter=rng.random() ** 1.5)
+    backdrop = draw_backdrop(rng, 2 * INPUT_SIZE, INPUT_SIZE, rng.uniform(110, 230), clutter=rng.random() ** 1.5)
     shifts = ((centre[:, 0] - centre[0, 0]) / side * INPUT_SIZE).astype(int) % INPUT_SIZE
     backdrops = (backdrop[:, shift : shift + INPUT_SIZE].copy() for shift in shifts)
     shadow = rng.uniform(0.1, 0.5) * (rng.random() < 0.45)
-    pictures = _painter(scene, centre, side, INPUT_SIZE).pictures(backdrops, draw_palette(rng), shadow)
+    palette = draw_palette(rng, lightest=rng.uniform(90, 240))
+    pictures = _painter(scene, centre, side, INPUT_SIZE).pictures(backdrops, palette, shadow)
     recording = _Recording.draw(rng)
     crops = np.column_stack([centre, side]) * _PIXELS_PER_METRE
     return crops, np.array([recording.degrade(picture, rng) for picture in pictures])

@@ -90,7 +90,7 @@ def _fill(picture: Image, two_rings: Image, colour: list[float]) -> None:
     cv2.fillConvexPoly(picture, cv2.convexHull(two_rings.reshape(-1, 2)), colour, cv2.LINE_8, _SHIFT)
 
 
-def draw_palette(rng: Generator, lightest: float = 240) -> Palette:
+def draw_palette(rng: Generator, lightest: float) -> Palette:
     """Clothes are dark more often than light."""
     palette = {name: _tint(rng, 15 + (lightest - 15) * rng.random() ** 1.8, 0.18) for name in get_args(Material)}
     palette["skin"] = np.array([235, 185, 155]) * rng.uniform(0.45, 1)

@@ -53,7 +53,7 @@ class Person:
         bust = max(0.0, build * rng.normal(0.018, 0.01)) * _BUST
         trunk = girth * np.stack([_HALF_WIDTH, _FRONT, _BACK]) * rng.lognormal(0, 0.03, (3, 1))
         trunk += np.stack([chest + seat + 0.7 * belly, chest + belly + bust - bend, 0.6 * chest + seat + bend])
-        long_hair = rng.random() < (0.7 if build > 0 else 0.1)
+        long_hair = rng.random() < (0.6 if build > 0 else 0.07)
         proportions = np.array([legs, legs, 1, arms, arms]) * rng.lognormal(0, [0.022, 0.022, 0.045, 0.025, 0.025])
         limb = girth * np.exp(0.03 * muscle)
         return cls(
@@ -66,10 +66,10 @@ class Person:
             trunk=trunk + rng.normal(0, 0.002, trunk.shape),
             leg_radii=limb * rng.lognormal(0.04 * build, 0.04) * _vary(rng, 0.092, 0.08, 0.056, 0.059, 0.04, 0.036),
             arm_radii=limb * rng.lognormal(-0.04 * build, 0.05) * _vary(rng, 0.055, 0.047, 0.04, 0.04, 0.027),
-            neck=np.array([0.21 * size * rng.lognormal(0, 0.075), rng.normal(0.22, 0.11), rng.lognormal(-2.9, 0.08)]),
-            head=size**0.4 * rng.lognormal(0, 0.03) * _vary(rng, 0.075, 0.113, 0.097),
+            neck=np.array([0.21 * size * rng.lognormal(0, 0.075), rng.normal(0.33, 0.14), rng.lognormal(-2.9, 0.08)]),
+            head=size**0.4 * rng.lognormal(0, 0.03) * _vary(rng, 0.073, 0.109, 0.093),
             head_pitch=rng.normal(0.05, 0.09),
-            hair_thickness=rng.gamma(2.5, 0.007 if long_hair else 0.0045),
+            hair_thickness=rng.gamma(2.5, 0.006 if long_hair else 0.0035),
             hair_length=rng.uniform(0.08, 0.36) if long_hair else rng.uniform(0.02, 0.08),
             ponytail=bool(long_hair and rng.random() < 0.35),
         )
@@ -81,12 +81,14 @@ class Outfit:
     drape: float  # 0 follows the waist; 1 hangs straight from the chest.
     hem: float  # Below the hips; negative when tucked in.
     flare: float
+    trail: float  # How far the hem blows back, as a share of its length; most for an open coat.
     sleeve_padding: float
     bare_arms: bool
     trouser_radii: Floats  # The least radius at the knee and at the cuff.
     bare_shins: bool
     sole: float
     collar: float
+    hanging_hood: float  # Radius of a hood or scarf that lies on the back; 0 for none.
     headwear: Literal["none", "hat", "hood"]
     headwear_height: float
     backpack: float  # Half depth; 0 for none.
@@ -95,13 +97,13 @@ class Outfit:
 
     @classmethod
     def draw(cls, rng: Generator) -> "Outfit":
-        kind = rng.choice(["shirt", "jumper", "jacket", "coat", "dress"], p=[0.22, 0.25, 0.3, 0.19, 0.04])
+        kind = rng.choice(["shirt", "jumper", "jacket", "coat", "dress"], p=[0.2, 0.24, 0.3, 0.22, 0.04])
         padding, drape, hem = {
             "shirt": ((0.0, 0.008), (0.0, 0.7), (-0.12, 0.08)),
             "jumper": ((0.004, 0.018), (0.3, 1.0), (-0.08, 0.1)),
             "jacket": ((0.012, 0.04), (0.6, 1.0), (-0.04, 0.2)),
-            "coat": ((0.012, 0.042), (0.7, 1.0), (0.15, 0.55)),
-            "dress": ((0.0, 0.008), (0.0, 0.5), (0.25, 0.6)),
+            "coat": ((0.012, 0.042), (0.7, 1.0), (0.15, 0.72)),
+            "dress": ((0.0, 0.008), (0.0, 0.5), (0.25, 0.72)),
         }[kind]
         thickness = rng.uniform(*padding)
         outdoors = kind in ("jacket", "coat")
@@ -113,16 +115,18 @@ class Outfit:
             padding=thickness,
             drape=rng.uniform(*drape),
             hem=rng.uniform(*hem),
-            flare=rng.uniform(-0.08, 0.18),
+            flare=rng.uniform(-0.08, 0.22),
+            trail=rng.uniform(0.1, 0.4) if rng.random() < 0.25 else rng.uniform(0.02, 0.1),
             sleeve_padding=0.003 + thickness * rng.uniform(0.4, 0.9),
             bare_arms=bool(kind in ("shirt", "dress") and rng.random() < 0.5),
             trouser_radii=np.array([knee, knee * rng.uniform(0.65, 1.08)]) * (kind != "dress"),
             bare_shins=bool(kind == "dress" or (not outdoors and rng.random() < 0.1)),
             sole=rng.uniform(0, 0.014),
             collar=rng.uniform(0.01, 0.06) * (rng.random() < (0.6 if outdoors else 0.12)),
+            hanging_hood=rng.uniform(0.04, 0.075) * (rng.random() < (0.2 if outdoors else 0.06)),
             headwear=headwear[rng.choice(3, p=[0.82, 0.1, 0.08] if outdoors else [0.96, 0.04, 0])],
-            headwear_height=rng.uniform(0.01, 0.05),
-            backpack=rng.uniform(0.05, 0.12) * (rng.random() < 0.08),
+            headwear_height=0.01 + 0.11 * rng.random() ** 2,
+            backpack=rng.uniform(0.05, 0.13) * (rng.random() < 0.11),
             shoulder_bag=bag,
             arm_swing=swing * np.where(np.array([1, -1]) == bag, 0.4, 1),
         )

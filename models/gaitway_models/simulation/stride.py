@@ -47,16 +47,16 @@ class Stride:
     def of_person(cls, rng: Generator) -> "Stride":
         both = _statistics()["mean"] + _departure(rng, "between")
         both[_ARM_SWING, 1:] *= rng.lognormal(0, 0.25)
-        both[_LEG_SWING, 1:] *= rng.lognormal(0.03, 0.05)
+        both[_LEG_SWING, 1:] *= rng.lognormal(0.1, 0.07)
         # Posture varies more in the street than among a few dozen volunteers.
-        both[[0, 2, 6, 8, 10], 0] += rng.normal([0, 0, 0, 0, 0.03], [0.02, 0.02, 0.04, 0.12, 0.03])
+        both[[0, 2, 6, 8, 10], 0] += rng.normal([0, 0, 0, 0, 0.04], [0.025, 0.025, 0.05, 0.13, 0.035])
         lopsided = 0.15 * _departure(rng, "between")
         lopsided[_ARM_SWING, 1:] += both[_ARM_SWING, 1:] * rng.normal(0, 0.15)
         return cls(np.stack([both + lopsided, both - lopsided]), 1.1 * rng.lognormal(0, 0.075))
 
     def on_one_walk(self, rng: Generator, arm_swing: Floats) -> "Stride":
         """The same person another time. `arm_swing` scales each arm, for pockets and bags."""
-        hurry = rng.normal(0, 0.03)
+        hurry = rng.normal(0, 0.04)
         coefficients = self.coefficients + 0.5 * _departure(rng, "within")
         coefficients[:, _LEG_SWING, 1:] *= np.exp(0.7 * hurry + rng.normal(0, 0.012))
         swing = arm_swing * np.exp(2 * hurry + rng.normal(0, 0.1) + rng.normal(0, 0.06, 2))

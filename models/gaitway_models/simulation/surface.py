@@ -96,9 +96,9 @@ def _trunk(person: Person, outfit: Outfit, skeleton: Skeleton) -> Tube:
     if outfit.hem > 0.12:
         # The thighs push the skirt of a coat forwards and backwards, and it trails a little.
         hips, knees = skeleton.legs[:, :, 0], skeleton.legs[:, :, 1]
-        thighs = (hips + (knees - hips) * outfit.hem / person.bones[0])[..., 2]
+        thighs = (hips + (knees - hips) * min(outfit.hem / person.bones[0], 1.2))[..., 2]
         spread = outfit.flare * outfit.hem * 0.6
-        trail = outfit.hem * (0.06 + 0.04 * np.sin(2 * skeleton.phase))
+        trail = outfit.hem * outfit.trail * (1 + 0.4 * np.sin(2 * skeleton.phase))
         ahead = np.maximum(skeleton.pelvis[:, 2] + front[1] + spread - trail, thighs.max(axis=1) + 0.07)
         behind = np.minimum(skeleton.pelvis[:, 2] - back[1] - spread - trail, thighs.min(axis=1) - 0.07)
         centre = np.stack([skeleton.pelvis[:, 0], skeleton.pelvis[:, 1] - outfit.hem, (ahead + behind) / 2], axis=1)
@@ -142,9 +142,10 @@ def _head(person: Person, outfit: Outfit, skeleton: Skeleton) -> list[Tube]:
         nape = (max(fall, -0.7) if person.ponytail else fall, -0.6 + 0.17 * fall, 0.8, 0.3)
         tubes.append(tube("hair", 0.0215, -0.004, nape, (-0.1, -0.42, 0.98, 0.58), (0.45, -0.2, 1, 0.85), extra=hair))
         hat = outfit.headwear == "hat"
-        tubes.append(
-            tube("hat" if hat else "hair", 0.03, 0, *crown, extra=max(hair, 0.7 * outfit.headwear_height * hat))
+        raised = np.array(crown) + hat * outfit.headwear_height / person.head[1] * np.outer(
+            [0, 0.5, 0.9, 1], [1, 0, 0, 0]
         )
+        tubes.append(tube("hat" if hat else "hair", 0.03, 0, *raised, extra=max(hair, 0.015 * hat)))
         if person.ponytail:
             tubes.append(
                 tube(
@@ -173,6 +174,10 @@ def _bags(person: Person, outfit: Outfit, skeleton: Skeleton) -> list[Tube]:
         behind = np.array([0, 0, -(person.trunk[2, 5] + outfit.padding + 0.7 * outfit.backpack)])
         rings = _along(spine + behind, [0.15, 0.3, 0.75, 0.98], outfit.backpack * rounded, 0.15 / outfit.backpack)
         bags.append(Tube(rings, ["bag"] * 3, skeleton.pelvis + behind))
+    if outfit.hanging_hood and outfit.headwear != "hood":
+        behind = np.array([0, 0, -(person.trunk[2, 6] + outfit.padding)])
+        rings = _along(spine + behind, [0.85, 0.98, 1.15, 1.25], outfit.hanging_hood * rounded, 1.8)
+        bags.append(Tube(rings, ["top"] * 3, skeleton.pelvis + behind))
     if outfit.shoulder_bag:
         beside = np.array([outfit.shoulder_bag * (person.trunk[0, 1] + 0.05), 0, -0.08])
         bags.append(

@@ -170,7 +170,8 @@ class Points(pb.PointsServicer):
         for record in reversed(records):  # No order is promised.
             point = response.result.add(id={"num": record.id}, payload=payload_to_grpc(record.payload or {}))
             for name in names:
-                point.vectors.vectors.vectors[name].dense.data.extend(record.vector[name])
+                vector = point.vectors.vectors.vectors[name]
+                (vector.dense if record.id % 2 else vector).data.extend(record.vector[name])  # Releases differ.
         return response
 
     @call("filter", "limit", "offset", "with_payload")

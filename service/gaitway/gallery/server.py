@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import grpc
 import numpy as np
+from google.protobuf.wrappers_pb2 import BytesValue
 from pydantic import ValidationError
 from qdrant_client import grpc as pb
 from qdrant_client.conversions.conversion import grpc_to_payload, payload_to_grpc
@@ -212,7 +213,7 @@ class ServerShard:
             Stored(
                 point.id.num,
                 grpc_to_payload(point.payload),
-                _unpacked(point.vectors.vectors.vectors["descriptor"].dense),
+                _unpacked(point.vectors.vectors.vectors["descriptor"]),
             )
             for point in self._server.call(self._server.points.Get, request).result
         ]
@@ -223,7 +224,7 @@ class ServerShard:
         for row, point in enumerate(points):
             added = request.points.add(id=pb.PointId(num=point.id), payload=payload_to_grpc(point.payload))
             for name, array in vectors.items():
-                added.vectors.vectors.vectors[name].dense.data.extend(array[row].tolist())
+                added.vectors.vectors.vectors[name].dense.MergeFromString(_packed(array[row]))
         self._server.write(self._server.points.Upsert, request)
 
     def flush(self) -> None:
@@ -244,9 +245,14 @@ class ServerShard:
         return Nearest([point.id.num for point in found], [point.score for point in found], payloads)
 
 
-def _unpacked(dense: Any) -> Descriptors:
-    """On the wire the values are the message's last bytes, and reading them there is ten times as quick."""
-    return np.frombuffer(dense.SerializeToString()[-4 * len(dense.data) :], "<f4")
+def _packed(values: Descriptors) -> bytes:
+    """On the wire a `DenseVector` is the same as a `BytesValue` of its floats, which is far quicker to convert."""
+    return BytesValue(value=values.astype("<f4").tobytes()).SerializeToString()
+
+
+def _unpacked(vector: Any) -> Descriptors:
+    dense = vector.dense if vector.HasField("dense") else vector  # The protocol allows either place.
+    return np.frombuffer(BytesValue.FromString(dense.SerializeToString()).value, "<f4")
 
 
 def _ids(ids: list[int]) -> list[Any]:

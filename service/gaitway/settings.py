@@ -29,12 +29,7 @@ class Settings(BaseSettings):
     qdrant_url: str | None = None
     qdrant_api_key: SecretStr | None = None
     triton_url: str | None = None
-    triton_repository: Path | None = None
-    s3_url: str | None = None  # s3://BUCKET/PREFIX
-    s3_endpoint: str | None = None
-    s3_region: str = "us-east-1"
-    s3_access_key: SecretStr | None = None
-    s3_secret_key: SecretStr | None = None
+    s3_url: str | None = None  # s3://BUCKET/PREFIX; the endpoint and keys come from the AWS_* variables.
     ledger: Path | None = None
 
     extractor: Literal["portable", "reference"] = "portable"
@@ -47,6 +42,7 @@ class Settings(BaseSettings):
     sequence_workers: NonNegativeInt = 2
     study_workers: NonNegativeInt = 2
     lease_seconds: PositiveFloat = 30
+    retry_seconds: PositiveFloat = 600  # How long a job waits for a part that is down.
     sweep_seconds: PositiveFloat = 30
     erasure_wait_seconds: float = Field(default=30, ge=0)
 

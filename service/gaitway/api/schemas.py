@@ -1,4 +1,4 @@
-"""Every request and response of the API. Light to import, since the client shares it."""
+"""The API's requests and responses, with those of `analysis.schemas`. Light to import: the client shares it."""
 
 import re
 import unicodedata
@@ -6,6 +6,8 @@ from datetime import date, datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StringConstraints
+
+from gaitway.analysis.schemas import Confidence
 
 Role = Literal["researcher", "steward", "admin"]
 Scope = Literal["train", "retain_video"]
@@ -122,6 +124,10 @@ class Model(BaseModel):
     accuracy: dict[str, float]
 
 
+class ModelAdd(Request):
+    name: Name | None = Field(default=None, description="To choose it by, in place of its id.")
+
+
 class KeyCreate(Request):
     holder: Line
     role: Role
@@ -199,6 +205,7 @@ class Enrollment(BaseModel):
     extractor: str | None
     quality: dict[str, Any]
     video_retained: bool
+    searchable: bool = Field(description="False if the study's model cannot read it, after a change of extractor.")
     created_at: datetime
 
 
@@ -211,31 +218,8 @@ class Preview(BaseModel):
     keypoints: str | None = Field(description="frames x 33 x 3 bytes: x and y in a 256 square, and visibility.")
 
 
-class Selection(Request):
-    """Which enrolments. An empty list does not restrict."""
-
-    participants: list[Pseudonym] = Field(default=[], max_length=10_000)
-    tags: Tags = Field(default=[], description="Enrolments that have all of these.")
-    visits: list[Line] = Field(default=[], max_length=1000)
-
-
-class EvaluationRequest(Selection):
-    """Without `gallery` and `probes`, each enrolment is a probe against the others."""
-
-    gallery: Selection | None = None
-    probes: Selection | None = None
-
-
-class CalibrationRequest(Selection):
-    false_match_rate: float = Field(default=0.05, gt=0, lt=1, description="Per search by someone not enrolled.")
-
-
-class ExportRequest(Selection):
-    kind: Literal["sequences", "descriptors", "distances", "participant"] = "sequences"
-    purpose: Literal["analysis", "training"] | None = Field(
-        default=None,
-        description="`training` holds only people with the `train` scope. It is the default for `sequences`.",
-    )
+class ReextractionRequest(Request):
+    model: Name | None = Field(default=None, description="Move to this bundle in the same step.")
 
 
 class JobError(BaseModel):
@@ -278,8 +262,7 @@ class Candidate(BaseModel):
 
 class Decided(ClipResult):
     decision: Decision
-    threshold: float | None = None
-    error_rates: dict[str, float] | None = Field(default=None, description="As measured by the calibration.")
+    confidence: Confidence
     preview: str | None = Field(default=None, description="The path of the probe's preview.")
     timings: dict[str, float] = Field(default={}, description="Seconds by stage.")
 
@@ -297,7 +280,7 @@ class SwitchResult(BaseModel):
     enrollments: int
 
 
-class ReextractResult(BaseModel):
+class ReextractResult(SwitchResult):
     extractor: str
     extracted: int
     film_again: list[str] = Field(description="Participants with an older extractor's enrolment and no usable video.")

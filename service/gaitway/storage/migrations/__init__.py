@@ -1,0 +1,1 @@
+"""The records' migrations, the same for SQLite and PostgreSQL."""

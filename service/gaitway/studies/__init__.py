@@ -1,0 +1,1 @@
+"""The use cases of a study: its participants, enrolments, searches and model."""

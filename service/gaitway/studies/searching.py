@@ -1,0 +1,152 @@
+"""Searches and verifications: the request, and its job."""
+
+from typing import Any
+
+from sqlalchemy.orm import Session
+
+from gaitway import faults
+from gaitway.access import consent
+from gaitway.access.guard import Call, use_case
+from gaitway.api.schemas import Job, SearchRequest, VerifyRequest
+from gaitway.gallery.base import GalleryLost, Hit, Scope
+from gaitway.jobs import queue
+from gaitway.jobs.viewing import view
+from gaitway.jobs.waking import Lane
+from gaitway.jobs.work import Work
+from gaitway.storage.layout import probe_prefix
+from gaitway.storage.tables import EnrollmentRow, JobRow, ParticipantRow, StudyRow, new_id
+from gaitway.studies import clips, indexing, ranking
+from gaitway.studies.census import Census, census_of
+from gaitway.studies.previews import preview_of
+from gaitway.studies.uploads import Upload
+from gaitway_models.descriptor import Descriptors
+from gaitway_models.errors import GaitwayError
+
+
+@use_case("search.create", "researcher")
+def search(call: Call, request: SearchRequest, upload: Upload | None, idempotency_key: str | None = None) -> Job:
+    return _submit(call, "search", request, upload, idempotency_key)
+
+
+@use_case("verification.create", "researcher")
+def verify(call: Call, request: VerifyRequest, upload: Upload | None, idempotency_key: str | None = None) -> Job:
+    return _submit(call, "verification", request, upload, idempotency_key)
+
+
+def _submit(call: Call, kind: str, request: SearchRequest, upload: Upload | None, idempotency_key: str | None) -> Job:
+    service = call.service
+    if (upload is None) == (request.enrollment is None):
+        raise GaitwayError("invalid_request", "Send either clip, with its consent, or enrollment.")
+    if upload and request.consent is None:
+        raise GaitwayError("consent_required", "Name in consent the reference under which the clip was recorded.")
+    retry = queue.Retry.of(call, idempotency_key, request.model_dump(), upload and upload.digest)
+    reference = consent.consent_hash(service, call.study.id, request.consent) if upload and request.consent else None
+    lane: Lane = upload.lane if upload else "sequence"
+    params: dict[str, Any] = request.model_dump(include={"enrollment", "top_k", "tags"})
+
+    def admit(session: Session) -> JobRow | None:
+        consent.require_open(call.study)
+        if isinstance(request, VerifyRequest):
+            person = consent.find_participant(service, session, call.study, request.participant)
+            params["participant"], call.subjects = person.id, [person.id]
+            consent.note_mentions(person, request.tags)
+        if probe := _check_consent(session, call.study, params, reference):
+            params["walker"] = probe.participant_id
+            call.subjects = [*call.subjects, probe.participant_id]
+        if not (earlier := retry.earlier(session)):
+            queue.require_room(service, session, call.study.id, lane)
+        return earlier
+
+    with service.records.read() as session:
+        job = admit(session)
+    if job:
+        return view(call, job)
+    params["options"] = clips.check_clip(call, request, upload)
+    job_id = new_id()
+    key = reference and f"{probe_prefix(call.study.id, reference)}{job_id}.clip"
+    with queue.storing(service, key, upload and upload.file), call.write() as session:
+        if job := admit(session):
+            service.blobs.delete([key] if key else [])
+        else:
+            subjects = " ".join(dict.fromkeys(call.subjects))
+            columns = {"id": job_id, "subjects": subjects, "upload_key": key, "consent_hash": reference, **vars(retry)}
+            job = queue.add(service, session, call.study, call.key, kind, lane, params, **columns)
+            call.audit(session, call.subjects, job=job.id, consent=reference, enrollment=request.enrollment)
+    return view(call, job)
+
+
+def _check_consent(
+    session: Session, study: StudyRow, params: dict[str, Any], reference: str | None
+) -> EnrollmentRow | None:
+    """For the probe and for the person claimed. Returns the probe if it is an enrolment."""
+    if "participant" in params:
+        consent.require_live(study, session.get(ParticipantRow, params["participant"]))
+    if reference:
+        consent.require_live_reference(session, study, reference)
+        return None
+    probe = session.get(EnrollmentRow, params["enrollment"])
+    if probe is None or probe.study_id != study.id:
+        raise faults.not_found("enrolment")
+    consent.require_live(study, session.get(ParticipantRow, probe.participant_id))
+    return probe
+
+
+def run(work: Work) -> None:
+    service, job = work.service, work.job
+    study, probe, census = _look(work)
+    if probe:
+        walk = clips.Walk(clips.stored_sequence(service, probe.sequence_key), probe.quality)
+    else:
+        walk = clips.read_upload(work, study.model)
+    preview = job.consent_hash and f"{probe_prefix(study.id, job.consent_hash)}{job.id}.json"
+    descriptors: dict[str, Descriptors] = {}
+    strays: set[str] = set()  # Points whose records have gone, and which are about to be erased.
+    while True:
+        if study.model not in descriptors:
+            descriptors[study.model] = clips.encode(work, study.model, walk.sequence)
+        try:
+            hits = _nearest(work, study, census, descriptors[study.model], strays)
+        except GalleryLost:
+            if indexing.current(service, study.id).gallery == study.gallery:
+                service.sweep_soon.set()
+                raise
+        else:
+            try:
+                with queue.storing(service, preview, preview_of(walk.sequence).model_dump_json().encode()):
+                    return _finish(work, study, census, walk, hits, preview)
+            except ranking.Outdated as outdated:
+                strays |= outdated.strays
+        study, _, census = _look(work)
+
+
+def _look(work: Work) -> tuple[StudyRow, EnrollmentRow | None, Census]:
+    work.progress(0)
+    with work.service.records.read() as session:
+        _, study = work.access(session)
+        probe = _check_consent(session, study, work.params, work.job.consent_hash)
+        return study, probe, census_of(work.service, session, study)
+
+
+def _nearest(work: Work, study: StudyRow, census: Census, descriptor: Descriptors, strays: set[str]) -> list[Hit]:
+    service, params = work.service, work.params
+    if census.pending > indexing.BATCH:
+        raise GalleryLost
+    if census.pending:
+        indexing.index_pending(service, study.id)
+    elif not study.indexed:
+        return []
+    scope = Scope(params["tags"], params.get("participant"), census.lapsed, strays | {params["enrollment"]} - {None})
+    with work.stage("search"):
+        return indexing.read_gallery(service, study).search(descriptor, params["top_k"], scope)
+
+
+def _finish(
+    work: Work, study: StudyRow, census: Census, walk: clips.Walk, hits: list[Hit], preview: str | None
+) -> None:
+    with work.finishing() as step:
+        _check_consent(step.session, step.study, work.params, work.job.consent_hash)
+        ranking.require_current(step.session, hits)
+        step.include(hit.participant for hit in hits)
+        step.result = ranking.result_of(work, study, census, walk, hits)
+        if not (step.job.params or {}).get("no_preview"):
+            step.job.file_key = preview

@@ -113,7 +113,7 @@ class ServerShelf:
     def new_shard(self, manifest: Manifest) -> Shard:
         server = self._server
         shard = ServerShard(server, self._gallery, secrets.token_hex(8), manifest.projection)
-        vectors = {
+        vectors: dict[str, pb.VectorParams] = {
             name: pb.VectorParams(
                 size=size,
                 distance=pb.Distance.Euclid,

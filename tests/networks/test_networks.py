@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -8,6 +9,7 @@ from torch.nn import functional
 
 from gaitway_models.errors import GaitwayError
 from gaitway_models.networks.pose_encoders import BODY, HANDS
+from gaitway_models.networks.quantisation import rounded_keeping_sums
 from gaitway_models.networks.registry import build_network
 from gaitway_models.networks.winograd import LARGE_TILES, SMALL_TILES, gains_from_winograd, winograd_conv2d
 from gaitway_models.preprocessing import prepare
@@ -122,3 +124,11 @@ def test_winograd_equals_convolution(tilings, count, rows, columns, kernel):
 def test_winograd_is_kept_from_other_convolutions(odd):
     assert gains_from_winograd(torch.nn.Conv2d(128, 128, 3, padding=1))
     assert not gains_from_winograd(torch.nn.Conv2d(128, 128, 3, **{"padding": 1} | odd))
+
+
+@given(st.lists(st.floats(-64, 64, width=32), min_size=1, max_size=25))
+def test_int8_rounding_keeps_a_kernels_sum(values):
+    kernel = np.array(values, np.float32)
+    rounded = rounded_keeping_sums(kernel)
+    assert ((rounded == np.floor(kernel)) | (rounded == np.ceil(kernel))).all()
+    assert abs(rounded.sum() - sum(values)) < 0.501

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
+from numpy.typing import NDArray
+from onnx import numpy_helper
 
 from gaitway_models.errors import GaitwayError
 from gaitway_models.runtime.encoder import CPU_LIMITS
@@ -33,7 +36,8 @@ def quantised(graph: onnx.ModelProto, clips: list[Prepared], context: int) -> on
     feeds = ({name: feed[name] for name in names} for _, feed in batches(clips, context, CPU_LIMITS))
     with tempfile.TemporaryDirectory() as scratch:
         folded, result = Path(scratch, "folded.onnx"), Path(scratch, "int8.onnx")
-        nodes = _picture_convolutions(_fold(graph, folded).graph)
+        exact = _fold(graph, folded).graph
+        nodes = _picture_convolutions(exact)
         if not nodes:
             raise GaitwayError("export_failed", "This network has no layer that int8 speeds up. Use float32.")
         logging.disable(logging.WARNING)  # It advises the folding that was just done.
@@ -50,7 +54,28 @@ def quantised(graph: onnx.ModelProto, clips: list[Prepared], context: int) -> on
             )
         finally:
             logging.disable(logging.NOTSET)
-        return onnx.load(result)
+        model = onnx.load(result)
+    _round_weights_again(model.graph, exact)
+    return model
+
+
+def rounded_keeping_sums(kernels: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Round up the largest remainders along the last axis, as many as keep its sum."""
+    floors = np.floor(kernels)
+    remainders = kernels - floors
+    ranks = (-remainders).argsort(axis=-1).argsort(axis=-1)
+    return np.asarray(floors + (ranks < remainders.sum(axis=-1, keepdims=True).round()))
+
+
+def _round_weights_again(graph: onnx.GraphProto, exact: onnx.GraphProto) -> None:
+    """Neighbouring pixels are alike, so a kernel's rounding errors add up unless they are made to cancel."""
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    for tensor in exact.initializer:
+        if len(tensor.dims) == 4 and (integers := stored.get(f"{tensor.name}_quantized")):
+            scales = numpy_helper.to_array(stored[f"{tensor.name}_scale"])
+            steps = numpy_helper.to_array(tensor).reshape(*tensor.dims[:2], -1) / scales.reshape(-1, 1, 1)
+            rounded = rounded_keeping_sums(steps).clip(-64, 64).astype(np.int8).reshape(tensor.dims)
+            integers.CopyFrom(numpy_helper.from_array(rounded, integers.name))
 
 
 def _fold(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:

@@ -24,7 +24,7 @@ STRANGER = FIRST_PERSON + len(PEOPLE)
 VIEWS = {"visit-1": 90, "visit-2": -80, "probe": 95}  # Degrees. Each is another walk.
 
 
-def run(url: str, admin_key: str) -> None:
+def run_demo(url: str, admin_key: str) -> None:
     """A second run adds only what is missing, and never brings back someone who has withdrawn."""
     with Client(url, admin_key) as client:
         try:

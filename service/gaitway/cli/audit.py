@@ -57,9 +57,8 @@ def verify(
         if not head:
             say("Without --head, entries cut from the end go unnoticed.")
     else:
-        say(
-            f"The trail is BROKEN{'' if verdict.broken_at is None else f' at entry {verdict.broken_at}'}. {verdict.problem}"
-        )
+        where = "" if verdict.broken_at is None else f" at entry {verdict.broken_at}"
+        say(f"The trail is BROKEN{where}. {verdict.problem}")
     if not verdict.ok:
         raise typer.Exit(1)
 

@@ -70,7 +70,8 @@ def show(item: "BaseModel", as_json: bool, omit: Iterable[str] = ()) -> None:
 
 def _flat(item: "BaseModel") -> dict[str, Any]:
     fields = item.model_dump()
-    return {name: value for name, value in fields.items() if name != "consent"} | fields.get("consent", {})
+    consent = fields.pop("consent", {})
+    return {**fields, **consent}
 
 
 def show_receipt(receipt: "Receipt", as_json: bool) -> None:

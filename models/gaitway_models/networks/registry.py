@@ -53,7 +53,8 @@ def _checked(kind: type[GaitNetwork], config: Mapping[str, Any]) -> dict[str, An
     }
     open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters)
     rules = ConfigDict(extra="allow" if open_ended else "forbid", arbitrary_types_allowed=True)
-    checked: Any = create_model(kind.__name__, __config__=rules, **fields).model_validate(dict(config))
+    schema = create_model(kind.__name__, __config__=rules, **fields)
+    checked = schema.model_validate(dict(config))
     return {key: value for key, value in checked if key in config}
 
 

@@ -29,7 +29,17 @@ CCPG_CONDITIONS = {
     "BG": (["U0_D0_BG"], ["U0_D0"]),
 }
 FIRST_UNSEEN_PERSON = 7_000_000  # Far above the numbers that the default model was trained on.
-WALKS = 4  # Two at each of two visits, with other clothes at the second.
+WALKS = 4  # From the side: two at each of two visits, with other clothes at the second.
+# The rate that is asked for, the people calibrated on, and the people in the gallery that is then searched.
+CALIBRATIONS = [
+    (0.1, 10, 10),
+    (0.05, 20, 20),
+    (0.05, 20, 80),
+    (0.05, 100, 1),
+    (0.05, 100, 100),
+    (0.05, 100, 400),
+    (0.01, 200, 200),
+]
 
 
 def measure(quick: bool) -> Iterator[Result]:
@@ -138,12 +148,14 @@ def _plain_ccpg(data: DescriptorSet) -> dict[str, float]:
 def _encode_people(people: range) -> np.ndarray:
     encoder = Encoder(Bundle.open(DEFAULT_BUNDLE), threads=1)
     walks = product(people, range(WALKS))
-    return np.array([encoder.encode(simulate_sequence(person, walk, outfit=walk // 2)) for person, walk in walks])
+    return np.array(
+        [encoder.encode(simulate_sequence(person, walk, 30, 90, outfit=walk // 2)) for person, walk in walks]
+    )
 
 
 def _achieved_rates(quick: bool) -> Iterator[Result]:
     """Many studies are drawn from one pool of people, and each is searched by people that its calibration never saw."""
-    pool, studies = (150, 10) if quick else (600, 40)
+    pool, studies = (150, 10) if quick else (600, 60)
     groups = [range(FIRST_UNSEEN_PERSON + first, FIRST_UNSEEN_PERSON + first + 75) for first in range(0, pool, 75)]
     descriptors = np.concatenate(list(parallel_map(_encode_people, groups)))
     distance = Bundle.open(DEFAULT_BUNDLE).manifest.distance
@@ -151,7 +163,7 @@ def _achieved_rates(quick: bool) -> Iterator[Result]:
     # From each walk to its own person's other visit, and to each person's nearest walk.
     own = nearest[np.arange(pool), :, np.arange(pool)].reshape(pool, WALKS, 2, 2).min(axis=3)[:, range(4), [1, 1, 0, 0]]
     nearest = nearest.min(axis=3)
-    for rate, people, grown in [(0.05, 30, 30), (0.05, 30, 120)] + [(0.05, 100, 100), (0.01, 200, 200)] * (not quick):
+    for rate, people, grown in CALIBRATIONS[:3] if quick else CALIBRATIONS:
         rows = []
         for study in range(studies):
             order = np.random.default_rng(study).permutation(pool)
@@ -159,7 +171,7 @@ def _achieved_rates(quick: bool) -> Iterator[Result]:
             names, visits = np.repeat(order[:people], WALKS).astype(str), np.tile(["1", "1", "2", "2"], people)
             calibration = calibrate(Nearest.measure(np.concatenate(known), distance, names, visits), rate)
             point = calibration.at(grown, grown * WALKS)
-            false_matches = nearest[order[grown:]][:, :, order[:grown]].min(axis=2) < point.threshold
+            false_matches = nearest[order[max(people, grown) :]][:, :, order[:grown]].min(axis=2) < point.threshold
             rows.append((false_matches.mean(), point.miss_rate, (own[order[people:]] >= point.threshold).mean()))
         achieved, promised_misses, misses = np.mean(rows, axis=0)
         low, high = np.percentile([row[0] for row in rows], (10, 90))

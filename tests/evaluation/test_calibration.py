@@ -119,3 +119,12 @@ def test_there_is_no_guessed_threshold(stored):
         decision, confidence = decide(record, bundle, 0, people=people, enrollments=people)
         assert (decision, confidence.threshold) == ("uncalibrated", None)
         assert reason in confidence.explanation
+
+
+def test_the_smallest_study_keeps_the_rate_too():
+    strangers, rates = population(999, 300, walks=1), []
+    for seed in range(100):
+        study = population(seed, 10, walks=1)
+        nearest = study.distance.matrix(strangers.descriptors, study.descriptors).min(axis=1)
+        rates.append((nearest < calibrate(nearest_in(study), 0.1).at(10, 20).threshold).mean())
+    assert 0.04 < np.mean(rates) <= 0.1

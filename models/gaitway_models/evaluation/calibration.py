@@ -142,22 +142,27 @@ def _thresholds(others: Floats, person: Numbers, sizes: Numbers, rate: float) ->
     available = others.shape[1] - 1
     # New people do worse than those on whom a threshold was chosen. Conformal risk control allows for that by counting
     # one more person who always matches: (n * allowed + 1) / (n + 1) = rate.
-    allowed = max(rate - (1 - rate) / len(np.unique(person)), 0)
+    count = len(np.unique(person))
+    allowed = max(rate - (1 - rate) / count, 0)
     ranked = np.sort(others, axis=1)[:, :available]
     # Raising the threshold past these distances, one by one, lets a probe's k-th nearest person in.
     probe, k = np.nonzero(ranked <= np.quantile(ranked, min(2 * rate + 1 / available, 1), method="higher"))
     order = np.argsort(ranked[probe, k], kind="stable")
     distances, weights, k = ranked[probe, k][order].astype(float), _weights(person)[probe[order]], k[order]
 
-    thresholds, stop = [], len(distances) - 1
-    for size in np.minimum(sizes, available):
-        added = np.diff(_chance_of_meeting(size, available))
+    thresholds, shares, stop = [], [], len(distances) - 1
+    for size in sizes:
+        added = np.diff(_chance_of_meeting(min(size, available), available))
         stop = min(int(np.cumsum(weights[:stop] * added[k[:stop]]).searchsorted(allowed, "right")), stop)
         thresholds.append(distances[stop])
-    # Near zero, the share of pairs under t grows as a power of t, so more people are offset by a root of their number.
+        # In a small study even the closest pair can be too loose: it stands for that extra person and its own two
+        # probes. Where so, and for more people than were seen, only a share of its matches may remain.
+        closest = 1 / (count + 1) + 2 * weights[0] if stop == 0 else rate
+        shares.append(min(rate / closest, 1) * min(available / size, 1))
+    # Near zero, the share of pairs under t grows as a power of t, so the threshold shrinks by a root of that share.
     # Hill's estimate of that power comes from above the threshold, where it is lower, and so errs on the strict side.
     tail = np.log(np.maximum(distances[: len(person)], 1e-12))
-    return np.asarray(thresholds * np.minimum(available / sizes, 1) ** (tail[-1] - tail.mean()))
+    return np.asarray(thresholds * np.array(shares) ** (tail[-1] - tail.mean()))
 
 
 def _chance_of_meeting(size: int, available: int) -> Floats:

@@ -1,5 +1,6 @@
 """The CSV of the `custom` protocol, whose rows put sequences in the gallery or among the probes."""
 
+import unicodedata
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
@@ -34,7 +35,7 @@ def read_roles(path: Path, labels: Labels) -> tuple[Mask, Mask]:
         # An absent column stands for any value, so a misspelt one would widen every row unnoticed.
         absent = " or ".join(level for level in LEVELS if level not in levels)
         raise bad_partition(f"The column '{table.ignored[0]}' is not known. Name it {absent}, or remove it.")
-    names = list(zip(labels.subjects.tolist(), labels.conditions.tolist(), labels.views.tolist(), strict=True))
+    names = list(map(_composed, zip(labels.subjects, labels.conditions, labels.views, strict=True)))
 
     @cache
     def by_pattern(stated: tuple[bool, ...]) -> dict[Pattern, list[int]]:
@@ -45,7 +46,7 @@ def read_roles(path: Path, labels: Labels) -> tuple[Mask, Mask]:
 
     deciding: dict[int, tuple[int, Row]] = {}
     missing: dict[Pattern, Row] = {}
-    patterns = [(_pattern(row, table.columns), row) for row in table.rows]
+    patterns = [(_composed(_pattern(row, table.columns)), row) for row in table.rows]
     for pattern, row in sorted(patterns, key=lambda pair: pair[0].count(ANY)):
         in_gallery, breadth = _in_gallery(row), pattern.count(ANY)
         if not (matches := by_pattern(tuple(part != ANY for part in pattern)).get(pattern, [])):
@@ -65,6 +66,11 @@ def read_roles(path: Path, labels: Labels) -> tuple[Mask, Mask]:
     if not (probes.any() and gallery.any()):
         raise bad_partition(f"No sequence has the role {'gallery' if probes.any() else 'probe'}. Add a row for it.")
     return probes, gallery
+
+
+def _composed(name: Pattern) -> Pattern:
+    """macOS spells accents in folder names differently from a keyboard."""
+    return tuple(unicodedata.normalize("NFC", str(part)) for part in name)
 
 
 def _in_gallery(row: Row) -> bool:

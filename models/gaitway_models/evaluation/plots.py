@@ -10,7 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator, PercentFormatter, ScalarFormatter
+from matplotlib.ticker import NullLocator, PercentFormatter, StrMethodFormatter
 
 from gaitway_models.evaluation.ranking import Floats
 from gaitway_models.evaluation.results import Calibration, DistanceProfile
@@ -99,7 +99,7 @@ def error_rates_by_size(calibration: Calibration) -> str:
         _lines(axes, {name: (sizes, np.array([getattr(it, key) for it in points])) for name, key in rates.items()})
         axes.axvspan(calibration.people, sizes[-1], color="black", alpha=0.06, linewidth=0)
         axes.set(xscale="log", xlabel="People in the gallery (shaded: estimated)", ylabel="Searches", ylim=(0, 1.02))
-        axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
+        axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_locator=NullLocator())
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
     return _svg(draw)

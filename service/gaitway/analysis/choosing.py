@@ -23,22 +23,18 @@ def choose(data: StudyData, selection: Selection) -> list[Held]:
 
 def refuse_unmatched(selection: Selection, chosen: list[Held]) -> None:
     """A misspelt name would otherwise narrow the result unnoticed."""
-    advice = "Check the spelling, the other filters, and that consent is live."
-    found = {held.participant.pseudonym for held in chosen}
-    # By position: an error outlives the erasure of somebody who is not in the job, so it may not name them.
-    if absent := [str(place) for place, name in enumerate(selection.participants, 1) if name not in found]:
-        places = ", ".join(absent[:NAMES_SHOWN])
-        raise GaitwayError(
-            "nothing_selected", f"These places in `participants` select no enrolment: {places}. {advice}"
-        )
-    if unseen := sorted(set(selection.visits) - {held.enrollment.visit for held in chosen}):
-        raise GaitwayError(
-            "nothing_selected", f"No enrolment has the visit {', '.join(unseen[:NAMES_SHOWN])}. {advice}"
-        )
-    if not chosen and selection.tags:
-        raise GaitwayError(
-            "nothing_selected", f"No enrolment has all of the tags {', '.join(selection.tags)}. {advice}"
-        )
+    unmatched = {
+        "the participant": set(selection.participants) - {held.participant.pseudonym for held in chosen},
+        "the visit": set(selection.visits) - {held.enrollment.visit for held in chosen},
+        "all of the tags": set() if chosen else set(selection.tags),
+    }
+    for level, names in unmatched.items():
+        if names:
+            raise GaitwayError(
+                "nothing_selected",
+                f"No selected enrolment has {level} {', '.join(sorted(names)[:NAMES_SHOWN])}. "
+                "Check the spelling, the other filters, and that consent is live.",
+            )
 
 
 def refuse_more_than(limit: int, chosen: list[Held], work: str, advice: str) -> None:

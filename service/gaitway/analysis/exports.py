@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gaitway.analysis.choosing import entry_name, refuse_more_than, refuse_unmatched
+from gaitway.analysis.choosing import entry_name, refuse_more_than, refuse_unmatched, trained_on
 from gaitway.analysis.schemas import ExportRequest
 from gaitway.studies.data import Held, StudyData
 from gaitway_models.errors import GaitwayError
@@ -41,7 +41,7 @@ Results of searches are not included: they name other people, and are deleted af
 
 
 def allowed(data: StudyData, request: ExportRequest) -> tuple[list[Held], int]:
-    """The enrolments that may leave, and how many people lack the `train` scope. Only the first are linked to the job."""
+    """The enrolments that may leave, whose people are linked to the job; and how many lack the `train` scope."""
     barred: list[Held] = []
 
     def keep(held: Held) -> bool:
@@ -74,13 +74,13 @@ def write_sequences(path: Path, data: StudyData, chosen: list[Held], progress: P
 def write_descriptors(path: Path, data: StudyData, chosen: list[Held], progress: Progress) -> None:
     """As `gaitway embed` writes them. They are gathered on disk, since a large gallery's outgrow memory."""
     manifest = data.bundle.manifest
-    gathered = np.memmap(
-        path.with_suffix(".raw"), np.float32, "w+", shape=(len(chosen), manifest.parts, manifest.width)
-    )
-    for start in range(0, len(chosen), BLOCK):
-        gathered[start : start + BLOCK] = data.descriptors(chosen[start : start + BLOCK])
-        progress(0.9 * start / len(chosen))
-    seen = sorted(person.pseudonym for person in data.trained_on(list({held.participant for held in chosen})))
+    raw = path.with_suffix(".raw")
+    with raw.open("wb") as stream:  # Not through the map, where a full disk would kill the process.
+        for start in range(0, len(chosen), BLOCK):
+            stream.write(data.descriptors(chosen[start : start + BLOCK]).data)
+            progress(0.9 * start / len(chosen))
+    gathered = np.memmap(raw, np.float32, "r", shape=(len(chosen), manifest.parts, manifest.width))
+    seen = sorted(trained_on(data, chosen))
     DescriptorSet(gathered, Labels.of(map(entry_name, chosen)), manifest.distance, data.bundle.id, tuple(seen)).save(
         path
     )

@@ -90,6 +90,7 @@ def calibrate(work: Work) -> None:
         if step.study.gallery != data.study.gallery:
             raise GaitwayError("conflict", "The study's gallery was encoded anew meanwhile. Calibrate again.")
         step.study.calibration = calibration.model_dump(mode="json")
+        step.study.revision += 1  # Searches count the gallery's people only once there is a threshold.
         step.detail["false_match_rate"] = request.false_match_rate
 
     work.finish(result, _report(work, calibration_report(calibration, nearest.profile(), result.current)), HTML, store)

@@ -56,8 +56,7 @@ class Batches(Dataset[Labelled]):
 
     def __getitem__(self, number: int) -> Labelled:
         sequences, labels = choose_sequences(self.people, self.shape, self._rng(number))
-        inputs = {name: self._empty(name) for name in self.pack.frame.names or ()}
-        arrays = {name: tensor.numpy() for name, tensor in inputs.items()}
+        arrays = {name: self._empty(name) for name in self.pack.frame.names or ()}
         for place, row in enumerate(self.rows):
             rng, sequence = self._rng(number, row), sequences[row]
             records = self.pack.read(sequence, choose_frames(int(self.pack.lengths[sequence]), self.shape, rng))
@@ -65,14 +64,13 @@ class Batches(Dataset[Labelled]):
                 array[place] = records[name]
             if "silhouettes" in arrays:
                 augment(arrays["silhouettes"][place], self.chances, rng)
-        return inputs, torch.from_numpy(labels)
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}, torch.from_numpy(labels)
 
     def _rng(self, *place: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=place))
 
-    def _empty(self, name: str) -> Tensor:
-        shape = (len(self.rows), self.shape.frames, *self.pack.frame[name].shape)
-        return torch.empty(shape, dtype=torch.uint8 if name == "silhouettes" else torch.float32)
+    def _empty(self, name: str) -> NDArray[Any]:
+        return np.empty((len(self.rows), self.shape.frames), self.pack.frame[name])
 
     def stream(self, first: int, device: torch.device, workers: int) -> Generator[Labelled, None, None]:
         """Endless batches from number `first`, on the device and ready for a network."""
@@ -85,8 +83,12 @@ class Batches(Dataset[Labelled]):
             worker_init_fn=_use_one_thread,
         )
         for inputs, labels in loader:
-            moved: Any = {name: tensor.to(device, non_blocking=True) for name, tensor in inputs.items()}
-            yield cast(dict[str, Tensor], as_inputs(moved)), labels.to(device, non_blocking=True)
+            # A GPU is sent bytes and scales them itself. On a CPU, NumPy does that with one copy fewer than PyTorch.
+            raw: Any = {
+                name: x.numpy() if device.type == "cpu" else x.to(device, non_blocking=True)
+                for name, x in inputs.items()
+            }
+            yield {name: torch.as_tensor(x) for name, x in as_inputs(raw).items()}, labels.to(device, non_blocking=True)
 
 
 def _use_one_thread(_: int) -> None:

@@ -98,6 +98,11 @@ class Service:
     def _secret(self) -> bytes:
         return bytes.fromhex(self.fact("secret"))
 
+    def adopt_identity(self, session: Session) -> None:
+        """Take the secret and the ledger from records that are still being restored."""
+        self._secret = bytes.fromhex(session.get_one(Fact, "secret").value)
+        self.ledger = self.ledger_of(session.get_one(Fact, "id").value)
+
     def keyed_hash(self, *parts: str) -> str:
         """The first part says what is hashed, so that hashes of different things never meet."""
         return hmac.digest(self._secret, "\0".join(parts).encode(errors="surrogatepass"), "sha256")[:16].hex()

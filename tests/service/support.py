@@ -16,6 +16,7 @@ import httpx
 
 from gaitway import clock
 from gaitway_models.simulation import simulate_sequence
+from tests.support import ROOT
 
 ADMIN_KEY = "gw_admin_key_for_tests_only"
 
@@ -59,22 +60,22 @@ def eventually(condition, seconds=60):
     return value
 
 
+_SEARCH = """
+import ast, pathlib, sys
+from tests.gallery.traces import files_holding
+folder, needles = pathlib.Path(sys.argv[1]), ast.literal_eval(sys.stdin.read())
+named = [path for path in folder.rglob("*") if any(needle in path.name.encode() for needle in needles)]
+for path in named + files_holding(folder, needles):
+    print(path.relative_to(folder))
+"""
+
+
 def files_holding(folder, *needles):
-    """The files below a folder in which, or in whose name, any of these bytes occur."""
-    # Closing a database's file would drop this process's locks on it, so another process reads.
-    script = (
-        "import ast, os, sys\n"
-        "needles = ast.literal_eval(sys.stdin.read())\n"
-        "for folder, _, names in os.walk(sys.argv[1]):\n"
-        "    for path in (os.path.join(folder, name) for name in names):\n"
-        "        try: content = path.encode() + open(path, 'rb').read()\n"
-        "        except FileNotFoundError: continue\n"
-        "        if any(needle in content for needle in needles): print(path)\n"
-    )
+    """The files below a folder in which, or in whose name, any of these texts or bytes occur."""
     wanted = repr([needle.encode() if isinstance(needle, str) else bytes(needle) for needle in needles])
-    command = [sys.executable, "-S", "-c", script, str(folder)]
-    found = subprocess.run(command, input=wanted, text=True, capture_output=True, check=True).stdout
-    return [Path(line).relative_to(folder).as_posix() for line in found.splitlines()]
+    # Closing a database's file would drop this process's locks on it, so another process reads.
+    command = [sys.executable, "-S", "-c", _SEARCH, str(Path(folder).resolve())]
+    return subprocess.check_output(command, input=wanted, text=True, cwd=ROOT).splitlines()
 
 
 class Study:

@@ -17,7 +17,7 @@ from gaitway_models.errors import GaitwayError
 def _views(call: Call, session: Session, people: list[ParticipantRow]) -> list[Participant]:
     owner = EnrollmentRow.participant_id
     counted = select(owner, func.count()).where(owner.in_([person.id for person in people])).group_by(owner)
-    counts = {person: count for person, count in session.execute(counted)}
+    counts = dict(session.execute(counted).all())
     return [
         Participant(
             pseudonym=person.pseudonym,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gaitway_models.errors import GaitwayError
+from gaitway_models.errors import GaitwayError, needs_extra
 from gaitway_models.extraction.base import (
     MODALITIES,
     VERSIONS,
@@ -28,9 +28,14 @@ __all__ = [
 
 
 def load_extractor(name: str = "portable", models_dir: Path | None = None, device: str = "cpu") -> Extractor:
-    """Load an extractor's networks. `models_dir` defaults to GAITWAY_POSE_MODELS, and then to a download."""
+    """Load an extractor's networks. BlazePose's `models_dir` defaults to GAITWAY_POSE_MODELS, then to a download."""
     if name == "portable":
         from gaitway_models.extraction.portable import PortableExtractor
 
         return PortableExtractor(models_dir)
+    if name == "reference":
+        with needs_extra("reference"):
+            from gaitway_models.extraction.reference.extractor import ReferenceExtractor
+
+        return ReferenceExtractor(models_dir, device)
     raise GaitwayError("invalid_request", f"There is no extractor '{name}'. Choose {' or '.join(VERSIONS)}.")

@@ -1,16 +1,20 @@
 """What callers of an extractor need: its options, its result and its interface. Light to import."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol, Self
+from typing import TYPE_CHECKING, Literal, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from gaitway_models.errors import GaitwayError
 from gaitway_models.preprocessing import MAX_FRAMES, InputSpec
 from gaitway_models.sequence import FPS_RANGE, Modality, Sequence
+
+if TYPE_CHECKING:
+    from gaitway_models.extraction.clip import Clip
+    from gaitway_models.extraction.picture import Picture
 
 ExtractorName = Literal["portable", "reference"]
 Progress = Callable[[float], None]  # Gets the share done, rising from 0 to 1. It may raise, to cancel.
@@ -138,12 +142,15 @@ class Extractor(Protocol):
     def modalities(self) -> frozenset[Modality]: ...
 
     def extract(
-        self, path: Path, options: ExtractOptions | None = None, progress: Progress | None = None
+        self, path: "Path | Clip", options: ExtractOptions | None = None, progress: Progress | None = None
     ) -> Extraction:
         """Follow the one walker in a video, or raise a `GaitwayError` that says how to film again.
 
         `several_people` has `context={"people": [{"seconds", "box", "target"}]}`.
         """
+
+    def every_frame(self, pictures: "Iterable[Picture]", silhouette_size: int = 64) -> Sequence:
+        """Benchmark mode: one frame of values for each picture, whatever it shows."""
 
     def check(self) -> list[str]:
         """Run every network once. Returns a line on each, with its device; raises `GaitwayError` with the cure."""

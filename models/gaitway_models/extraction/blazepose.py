@@ -12,10 +12,11 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
-from gaitway_models.alignment import align_soft
 from gaitway_models.extraction import landmarks, model_files
-from gaitway_models.extraction.body import Body, Silhouette
+from gaitway_models.extraction.base import Box
+from gaitway_models.extraction.body import Body
 from gaitway_models.extraction.picture import Crop, Picture
+from gaitway_models.extraction.silhouette import Silhouette, whole_silhouette
 
 _DETECTOR_SIZE = 224
 _ANCHORS = np.concatenate(
@@ -41,6 +42,7 @@ class BlazePose:
         self._landmarks, self._masks = map(_Graph, _split((folder / model_files.LANDMARKER).read_bytes()))
         self._mask_thread = ThreadPoolExecutor(1, "masks")
         self._waiting: deque[Future[Silhouette]] = deque()
+        self._last_crop = Crop(0, 0, 1)
 
     def detect(self, picture: Picture, tile: Crop) -> list[Crop]:
         """A crop for each person who fills a good part of the tile, the surest first."""
@@ -60,22 +62,22 @@ class BlazePose:
 
     def look(self, picture: Picture, crop: Crop) -> Body:
         """The body in the crop. Its `presence` says whether there is one."""
-        rgb = picture.cut(crop, landmarks.INPUT_SIZE)
+        rgb, self._last_crop = picture.cut(crop, landmarks.INPUT_SIZE), crop
         self._landmarks.run([landmarks.network_input(rgb)[None]])
         points, presence, world = (self._landmarks.output(name)[0] for name in (_POINTS, _PRESENCE, _WORLD))
         return Body.seen(landmarks.decode_landmarks(points, world, np.array(crop)), float(presence[0]), rgb, crop)
 
-    def silhouette(self, size: int) -> Future[Silhouette]:
-        """The aligned silhouette of the body that was looked at last."""
+    def silhouette(self, size: int, visible: Box | None = None) -> Future[Silhouette]:
+        """The aligned silhouette of the body that was looked at last, unless `visible` cuts it off."""
         while len(self._waiting) >= _MAX_WAITING_MASKS:
             self._waiting.popleft().exception()
         features = [self._landmarks.output(name) for name in self._masks.inputs]
-        self._waiting.append(self._mask_thread.submit(self._draw, features, size))
+        self._waiting.append(self._mask_thread.submit(self._draw, features, self._last_crop, visible, size))
         return self._waiting[-1]
 
-    def _draw(self, features: list[NDArray[Any]], size: int) -> Silhouette:
+    def _draw(self, features: list[NDArray[Any]], crop: Crop, visible: Box | None, size: int) -> Silhouette:
         self._masks.run(features)
-        return align_soft(landmarks.decode_mask(self._masks.output(_MASK)[0]), size)
+        return whole_silhouette(landmarks.decode_mask(self._masks.output(_MASK)[0]), crop, visible, size)
 
 
 class _Graph:

@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 from gaitway_models.extraction.base import Box
 from gaitway_models.extraction.landmarks import ANKLES, EARS, HIPS, KNEES, SHOULDERS, Landmarks
 from gaitway_models.extraction.picture import Crop
-
-Silhouette = NDArray[np.uint8] | None
+from gaitway_models.extraction.silhouette import Silhouette
 
 MIN_HEIGHT = 40  # Pixels. Below this, a mask no longer shows the limbs.
+HEIGHTS_A_CROP = 1.45
 _CROWN = 0.65  # The top of the head lies this far above the ears, in distances from the shoulders to the ears.
 _BORDER_SLACK = 0.01  # Of the body's height: the tip of a shoe may be cut off.
 _HALF_WIDTH, _STRIDE_REACH = 0.14, 0.12  # Of the height: from the front, and what a side view adds.
 _MIN_VISIBILITY = 0.5
+_NEAR_THE_TOP, _SURE_OF_A_HEAD = 0.25, 0.9  # Of the height; a presence.
 
 
 def _shade_points() -> NDArray[np.float32]:
@@ -35,6 +36,8 @@ def _shade_points() -> NDArray[np.float32]:
 
 
 _SHADE_POINTS = _shade_points()
+# From the side, a region's points fall on one line, such as a stripe on a sleeve. So spread them, in body heights.
+_SHADE_SPREAD = np.outer([0.04, 0.04, 0.015, 0.008, 0.02], np.resize([-1, 0.33, 1, -0.33], 16))[..., None] * [1, 0]
 
 
 @dataclass(eq=False, slots=True)
@@ -54,7 +57,8 @@ class Body:
         ears, shoulders = points[EARS].mean(axis=0), points[SHOULDERS].mean(axis=0)
         outline = np.vstack([points, ears + _CROWN * (ears - shoulders)])
         x1, y1, x2, y2 = *outline.min(axis=0).tolist(), *outline.max(axis=0).tolist()
-        pixels = (((_SHADE_POINTS @ points - fed[:2]) / fed.side + 0.5) * len(rgb)).clip(0, len(rgb) - 1).astype(int)
+        samples = _SHADE_POINTS @ points + _SHADE_SPREAD * (y2 - y1)
+        pixels = (((samples - fed[:2]) / fed.side + 0.5) * len(rgb)).clip(0, len(rgb) - 1).astype(int)
         shades = np.sort(rgb[pixels[..., 1], pixels[..., 0]], axis=1)[:, 5:11].mean(axis=1, dtype=np.float32)
         return cls(found.keypoints, found.world, Crop(*found.crop.tolist()), presence, (x1, y1, x2, y2), shades)
 
@@ -77,13 +81,16 @@ class Body:
         x1, y1, x2, y2 = self.box
         needed = min(x1, self.crop.x - reach), y1, max(x2, self.crop.x + reach), y2
         margins = np.subtract(needed, visible) * (1, 1, -1, -1)
+        if margins[1] < _NEAR_THE_TOP * self.height and self.presence < _SURE_OF_A_HEAD:
+            return False  # It takes a pair of legs for a whole person, but is less sure of those.
         best_side = self.keypoints[[SHOULDERS, HIPS, KNEES, ANKLES], 2].max(axis=1)
         return bool(margins.min() >= -_BORDER_SLACK * self.height and best_side.min() >= _MIN_VISIBILITY)
 
 
-def shade_distance(one: NDArray[np.float32], other: NDArray[np.float32]) -> float:
-    """The root mean square difference, in grey levels."""
-    return float(np.sqrt(np.square(one - other).mean()))
+def shade_distance(one: NDArray[np.float32], others: NDArray[np.float32], spare: int = 0) -> float:
+    """The root mean square difference from the nearest other, in grey levels, less the `spare` worst regions."""
+    by_region = np.sort(np.square(one - others).mean(axis=-1), axis=-1)
+    return float(np.sqrt(by_region[..., : len(one) - spare].mean(axis=-1).min()))
 
 
 def area(box: Box) -> float:
@@ -107,4 +114,4 @@ def core(crop: Crop) -> Box:
 
 def crop_for(box: Box) -> Crop:
     """A first guess at the crop for a person in this box."""
-    return Crop((box[0] + box[2]) / 2, (box[1] + box[3]) / 2, 1.45 * (box[3] - box[1]))
+    return Crop((box[0] + box[2]) / 2, (box[1] + box[3]) / 2, HEIGHTS_A_CROP * (box[3] - box[1]))

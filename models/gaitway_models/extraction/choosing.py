@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gaitway_models.errors import GaitwayError
 from gaitway_models.extraction import gait
 from gaitway_models.extraction.base import Quality, Target, View
-from gaitway_models.extraction.body import MIN_HEIGHT, Body, shade_distance
+from gaitway_models.extraction.body import HEIGHTS_A_CROP, MIN_HEIGHT, Body, shade_distance
 from gaitway_models.extraction.track import Track
 from gaitway_models.sequence import MIN_SENT_FRAMES
 
@@ -21,10 +21,13 @@ _GOOD_HEIGHT = 100
 _GOOD_CYCLES = 2.0
 _SWINGS_ON_THE_SPOT = 8  # Two cycles make a walk even without progress: a treadmill, or a camera that follows.
 _MIN_TRAVEL = 0.3  # In body heights.
-_RIVAL_TRAVEL = 0.8
+_CLEAR_TRAVEL, _CLEAR_SECONDS = 0.8, 1.0  # Two steps.
+_MAX_GAP_SECONDS = 0.35
+_MOSTLY = 0.75
 _HEIGHTS_PER_GROWTH = 3.0  # A walker who grows by a tenth in the picture has come at least this many tenths nearer.
-_SAME_SHADES = 7.0  # Grey levels, between two passes of what must be one person.
-_SAME_HEIGHT = 0.1
+_SAME_SHADES = 6.0  # Grey levels, between two passes of what must be one person.
+_SAME_HEIGHT = 0.02
+_COMPANY_SECONDS = 0.32
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,14 @@ class Walk:
     fps: float
     bodies: dict[int, Body]  # By tick, rising.
     frames_seen: int
-    cycle_seconds: float
+
+    def in_company(self, ticks: list[int]) -> NDArray[np.bool_]:
+        """A good frame among bad ones is more likely one whose fault was missed."""
+        reach = max(1, round(_COMPANY_SECONDS * self.fps))
+        around = np.searchsorted(ticks, np.add(ticks, reach), "right") - np.searchsorted(
+            ticks, np.subtract(ticks, reach)
+        )
+        return np.asarray(around > 0.75 * reach + 0.5)
 
     def quality(self, ticks: list[int]) -> Quality:
         """For the frames that an extractor could use in the end; refuses too few."""
@@ -42,7 +52,8 @@ class Walk:
             raise _too_few(len(ticks), self.fps)
         bodies = [self.bodies[tick] for tick in ticks]
         seconds, degrees = len(ticks) / self.fps, gait.view_degrees(bodies)
-        height, cycles = float(np.median([body.height for body in bodies])), seconds / self.cycle_seconds
+        height = float(np.median([body.height for body in bodies]))
+        cycles = seconds / gait.cycle_seconds(np.array(ticks) / self.fps, gait.feet_of(bodies))
         advice = {
             f"The walker is under {_GOOD_HEIGHT} pixels tall. Film from closer.": height < _GOOD_HEIGHT,
             "There are fewer than two gait cycles. Film a longer walk.": cycles < _GOOD_CYCLES,
@@ -60,8 +71,8 @@ class Walk:
 
 
 def is_walker(track: Track) -> bool:
-    swings = track.steps.swings
-    return swings >= _SWINGS_ON_THE_SPOT or (swings > 0 and _travel(track) >= _MIN_TRAVEL)
+    """Clearly so, or else for nearly all the time that they are seen."""
+    return _clearly_walks(track) or (bool(track.steps.walking.mean() >= _MOSTLY) and _travel(track) >= _MIN_TRAVEL)
 
 
 def choose_walk(tracks: list[Track], most: int) -> Walk:
@@ -80,25 +91,27 @@ def choose_walk(tracks: list[Track], most: int) -> Walk:
         raise _too_small() if np.median(heights) < MIN_HEIGHT else _too_few(len(usable), fps)
     last = max(usable) if len(usable) == most else math.inf
     seen = sum(max(0, min(track.ticks[-1], last) - track.ticks[0] + 1) for track in walkers)
-    return Walk(fps, usable, int(seen), max(walkers, key=lambda track: track.steps.swings).steps.cycle_seconds)
+    return Walk(fps, usable, int(seen))
 
 
 def _min_frames(fps: float) -> int:
     return max(MIN_SENT_FRAMES, math.ceil(MIN_SECONDS * fps))
 
 
-def _travel(track: Track) -> float:
-    """How far the person gets while stepping, in body heights: across the picture, or towards the camera."""
-    crops = np.array([track.bodies[tick].crop for tick in track.walking_ticks])
-    if not len(crops):
-        return 0.0
-    (left, small), (right, large) = np.percentile(crops[:, [0, 2]], [5, 95], axis=0)
-    return float(max((right - left) / (np.median(crops[:, 2]) / 1.5), _HEIGHTS_PER_GROWTH * np.log(large / small)))
+def _travel(track: Track, least_seconds: float = 0) -> float:
+    """How far the person gets in one stretch of walking, in body heights: across the picture, or towards the camera."""
+    ticks, furthest = np.array(track.walking_ticks), 0.0
+    for stretch in np.split(ticks, np.flatnonzero(np.diff(ticks) > _MAX_GAP_SECONDS * track.fps) + 1):
+        if len(stretch) > least_seconds * track.fps:
+            crops = np.array([track.bodies[tick].crop for tick in stretch])
+            (left, small), (right, large) = np.percentile(crops[:, [0, 2]], [5, 95], axis=0)
+            across = (right - left) / (np.median(crops[:, 2]) / HEIGHTS_A_CROP)
+            furthest = max(furthest, across, _HEIGHTS_PER_GROWTH * np.log(large / small))
+    return float(furthest)
 
 
 def _clearly_walks(track: Track) -> bool:
-    swings = track.steps.swings
-    return swings >= _SWINGS_ON_THE_SPOT or (swings >= 4 and _travel(track) >= _RIVAL_TRAVEL)
+    return track.steps.swings >= _SWINGS_ON_THE_SPOT or _travel(track, _CLEAR_SECONDS) >= _CLEAR_TRAVEL
 
 
 def _same_person(one: Track, other: Track) -> bool:
@@ -107,7 +120,7 @@ def _same_person(one: Track, other: Track) -> bool:
         return False
     (shades, heights), (other_shades, other_heights) = _looks(one), _looks(other)
     comparable = max(heights[0], other_heights[0]) <= (1 + _SAME_HEIGHT) * min(heights[1], other_heights[1])
-    return bool(comparable) and shade_distance(shades, other_shades) <= _SAME_SHADES
+    return bool(comparable) and shade_distance(shades, other_shades, spare=1) <= _SAME_SHADES
 
 
 def _looks(track: Track) -> tuple[NDArray[np.float32], NDArray[np.float64]]:

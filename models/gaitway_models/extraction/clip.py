@@ -6,12 +6,13 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gaitway_models.extraction.picture import Picture
+from gaitway_models.preprocessing import _frames_at_rate as frames_at_rate
 
 T = TypeVar("T")
 
@@ -43,6 +44,10 @@ class Stills:
 
     images: Sequence[Callable[[], NDArray[np.uint8]]]
     fps: float
+
+    @classmethod
+    def at_rate(cls, images: Sequence[Callable[[], NDArray[np.uint8]]], source_fps: float, fps: float | None) -> Self:
+        return cls([images[number] for number in frames_at_rate(len(images), source_fps, fps)], fps or source_fps)
 
     @property
     def length(self) -> int:

@@ -1,6 +1,7 @@
 """Find people, also small ones in a wide shot. The detector misses those, so movement says where to look closely."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import cycle, islice
 
@@ -23,6 +24,8 @@ _MIN_TILE = 110
 _BAR_NOISE = 3
 _SURE = 0.9
 _SETTLING_LOOKS = 4
+_CUT_CELLS, _CUT_CHANGE = 30, 4.0  # Along the longer side; grey levels.
+_CUT_LIKENESS = 0.6
 
 
 class Finder:
@@ -70,10 +73,9 @@ class Finder:
         """A body for every picture, whatever it shows. Benchmarks hold one person a frame, mostly cut out already."""
         body = None
         for picture in pictures:
-            whole = Crop(picture.width / 2, picture.height / 2, max(picture.width, picture.height))
             body = self.settle(picture, body.crop) if body and body.presence >= _SURE else None
             filling = crop_for((0, 0, picture.width, picture.height))
-            body = body or self.settle(picture, filling) or next(self.in_tile(picture, whole, []), None)
+            body = body or self.settle(picture, filling) or next(self.in_tile(picture, picture.square, []), None)
             body = body or self._pose.look(picture, filling)
             yield picture, body
 
@@ -87,6 +89,26 @@ class Finder:
                 return body
             crop = body.crop
         return None
+
+
+class Cuts:
+    """Tells where an edited video jumps to another shot, across which nobody can be followed."""
+
+    def __init__(self) -> None:
+        self._last: NDArray[np.float32] | None = None
+        self._changes: deque[float] = deque(maxlen=4)
+
+    def before(self, picture: Picture) -> bool:
+        now = picture.thumbnail(max(picture.width, picture.height) / _CUT_CELLS)
+        last, self._last = self._last, now
+        if last is None or last.shape != now.shape:
+            return last is not None
+        # The median cell, less the exposure: a walker changes few cells, and a moving camera changes all steadily.
+        change = float(np.median(np.abs(now - last - np.median(now - last))))
+        sudden = bool(self._changes) and change > _CUT_CHANGE + 5 * max(self._changes)
+        self._changes.append(change)
+        # Flare and flicker change every cell too, but leave the pattern.
+        return sudden and float(cv2.matchTemplate(now, last, cv2.TM_CCOEFF_NORMED)[0, 0]) < _CUT_LIKENESS
 
 
 def crop_change(before: Crop, after: Crop) -> float:

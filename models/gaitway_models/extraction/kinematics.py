@@ -123,7 +123,7 @@ def _jacobian(posed: rig.Posed, anchors: Floats, bones: Floats) -> Floats:
     count = len(bones)
     # With R = A Rz Ry Rx, the x hinge is R's first column; the others are R's columns with Rx (and Ry) undone.
     (sx, sy, _), (cx, cy, _) = (f(posed.angles[:, _HINGE_JOINTS]).transpose(2, 0, 1) for f in (np.sin, np.cos))
-    is_x, is_y, is_z = (_HINGE_AXES == axis for axis in range(3))
+    is_x, is_y, is_z = (axis == _HINGE_AXES for axis in range(3))
     local = np.stack([is_x - is_z * sy, is_y * cx + is_z * cy * sx, is_z * cy * cx - is_y * sx], axis=-1)
     axes = np.einsum("thij,thj->ith", posed.rotations[:, _HINGE_JOINTS], local)[..., None]
     points = anchors.transpose(2, 0, 1).reshape(3 * count, -1) @ _TURNED.reshape(-1, _TURNED.shape[-1]).T

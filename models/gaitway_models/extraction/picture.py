@@ -45,6 +45,11 @@ class Picture:
     def nbytes(self) -> int:
         return sum(plane.pixels.nbytes for plane in self.planes)
 
+    @property
+    def square(self) -> Crop:
+        """The smallest that holds the whole picture."""
+        return Crop(self.width / 2, self.height / 2, max(self.width, self.height))
+
     def cut(self, crop: Crop, size: int) -> NDArray[np.uint8]:
         """The square as size x size RGB. Past the picture's border, the edge pixels repeat."""
         step = crop.side / size

@@ -1,6 +1,7 @@
 """The portable extractor: BlazePose and inverse kinematics, on any processor."""
 
 from collections.abc import Iterable
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ class PortableExtractor:
         options = options or ExtractOptions()
         walk = find_walk(self._pose, open_clip(path, options), options, progress, options.silhouette_size)
         ticks = [tick for tick, body in walk.bodies.items() if body.silhouette and body.silhouette.result() is not None]
+        ticks = list(compress(ticks, walk.in_company(ticks)))
         quality = walk.quality(ticks)
         sequence = self._sequence([walk.bodies[tick] for tick in ticks], options.silhouette_size, walk.fps)
         if progress:

@@ -1,10 +1,10 @@
 """One person's bodies over time, and the cursor that extends them forwards or backwards."""
 
 import math
+from collections import deque
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gaitway_models.extraction import gait
 from gaitway_models.extraction.body import Body, shade_distance
@@ -14,10 +14,11 @@ from gaitway_models.extraction.picture import Crop
 _MIN_PRESENCE = 0.5
 _MAX_CHANGE = 0.17  # Of the crop, between the prediction and the body; see `crop_change`.
 _DRIFT = 0.25  # What each second out of sight adds to that.
-_MAX_SHADES = 55.0  # Grey levels between a body and the track so far.
-_MAX_SHADES_AFTER_GAP = 35.0
+_MAX_SHADES = 50.0  # Grey levels between a body and the track so far.
+_MAX_SHADES_IN_DOUBT = 25.0
+_DOUBT_SECONDS = 0.5  # Out of sight.
 _SPEED_SECONDS = 0.4  # Over which the speed is measured.
-_SHADE_SECONDS = 0.5  # Over which the shades follow the light.
+_SHADE_SECONDS = 1.2  # Limbs cover and bare each other, so a whole stride's shades are remembered.
 _REST_SECONDS = 1.2
 
 
@@ -25,23 +26,24 @@ _REST_SECONDS = 1.2
 class Track:
     fps: float
     bodies: dict[int, Body] = field(default_factory=dict)  # By tick.
-    _apart: dict[int, float] = field(default_factory=dict)
+    _feet: dict[int, gait.Feet] = field(default_factory=dict)
     _steps: tuple[int, gait.Steps] | None = None
 
     @property
     def ticks(self) -> list[int]:
         return sorted(self.bodies)
 
-    def feet_apart(self, ticks: list[int]) -> NDArray[np.float64]:
-        if new := [tick for tick in ticks if tick not in self._apart]:
-            self._apart.update(zip(new, gait.feet_apart([self.bodies[tick] for tick in new]).tolist(), strict=True))
-        return np.array([self._apart[tick] for tick in ticks])
+    def motion(self, ticks: list[int]) -> tuple[gait.Floats, gait.Feet, gait.Floats]:
+        """The time, the feet and the crop at each tick."""
+        if new := [tick for tick in ticks if tick not in self._feet]:
+            self._feet.update(zip(new, gait.feet_of([self.bodies[tick] for tick in new]), strict=True))
+        feet, crops = [self._feet[tick] for tick in ticks], [self.bodies[tick].crop for tick in ticks]
+        return np.array(ticks) / self.fps, np.array(feet), np.array(crops)
 
     @property
     def steps(self) -> gait.Steps:
         if self._steps is None or self._steps[0] != len(self.bodies):
-            ticks = self.ticks
-            self._steps = len(ticks), gait.find_steps(np.array(ticks) / self.fps, self.feet_apart(ticks))
+            self._steps = len(self.bodies), gait.find_steps(*self.motion(self.ticks))
         return self._steps[1]
 
     @property
@@ -60,9 +62,11 @@ class Follower:
     def __init__(self, track: Track, tick: int) -> None:
         self.track = track
         self._recent = [tick]  # In the order of following.
-        self._shades = track.bodies[tick].shades
+        self._shades = deque([track.bodies[tick].shades], math.ceil(_SHADE_SECONDS * track.fps))
+        self._seen_whole = track.bodies[tick].whole
         self._side = track.bodies[tick].crop.side
         self.interrupted = False  # Hidden, missed or too near someone else since last seen.
+        self.crowded = False  # The last of those.
         self.resting = False
 
     def unseen_seconds(self, tick: int) -> float:
@@ -76,25 +80,25 @@ class Follower:
         return Crop(now.x + ahead * (now.x - then.x), now.y, self._side)
 
     def unlikeness(self, body: Body) -> float:
-        return shade_distance(body.shades, self._shades)
+        return shade_distance(body.shades, np.array(self._shades), spare=1)  # A limb's points often miss the limb.
 
     def recognises(self, body: Body, tick: int) -> bool:
-        allowed = _MAX_CHANGE + _DRIFT * self.unseen_seconds(tick)
-        return (
-            body.presence >= _MIN_PRESENCE
-            and crop_change(self.predict(tick), body.crop) <= allowed
-            and self.unlikeness(body) <= (_MAX_SHADES_AFTER_GAP if self.interrupted else _MAX_SHADES)
-        )
+        unseen = self.unseen_seconds(tick)
+        if body.presence < _MIN_PRESENCE or crop_change(self.predict(tick), body.crop) > _MAX_CHANGE + _DRIFT * unseen:
+            return False
+        if self.crowded or unseen > _DOUBT_SECONDS:
+            return self.unlikeness(body) <= _MAX_SHADES_IN_DOUBT
+        return not self._seen_whole or self.unlikeness(body) <= _MAX_SHADES  # Half a body says little of its shades.
 
     def accept(self, body: Body, tick: int) -> None:
         elapsed = self.unseen_seconds(tick)
-        if body.whole or not self.track.bodies[self._recent[-1]].whole:
-            self._shades = self._shades + (body.shades - self._shades) * np.float32(min(0.3, elapsed / _SHADE_SECONDS))
+        self._shades.append(body.shades)
+        self._seen_whole |= body.whole
         self._side += (body.crop.side - self._side) * (1 - math.exp(-elapsed / 0.06))
         self.track.bodies[tick] = body
-        self.interrupted = False
+        self.interrupted = self.crowded = False
         window = [each for each in self._recent if abs(tick - each) <= _REST_SECONDS * self.track.fps]
         long_enough = len(window) < len(self._recent)
         self._recent = [*window, tick]
         if long_enough and (self.resting or tick % 4 == 0):
-            self.resting = gait.is_resting(np.array(self._recent) / self.track.fps, self.track.feet_apart(self._recent))
+            self.resting = gait.is_resting(*self.track.motion(self._recent))

@@ -13,7 +13,7 @@ from gaitway_models.extraction.blazepose import BlazePose
 from gaitway_models.extraction.body import Body, area, core, overlap, shared_area
 from gaitway_models.extraction.choosing import Walk, choose_walk, is_walker
 from gaitway_models.extraction.clip import Clip, Frame, Recent, backwards, read_ahead, ticks_between
-from gaitway_models.extraction.finding import Finder, crop_change, tiles, visible_box
+from gaitway_models.extraction.finding import Cuts, Finder, crop_change, tiles, visible_box
 from gaitway_models.extraction.picture import Crop
 from gaitway_models.extraction.track import Follower, Track
 
@@ -63,6 +63,7 @@ class Tracker:
         self._frames_read = 0
         self._share_done = 0.0
         self._usable = 0
+        self._cuts = [ticks.start]  # The first tick of each shot.
 
     def everyone(self) -> list[Track]:
         """The tracks of all who were seen before enough frames of walking had been found."""
@@ -100,7 +101,9 @@ class Tracker:
                 self._visible = visible_box(frame.picture)
                 for tile in tiles(frame.picture):
                     taken = self._recorded_boxes(tick, None, round(_RESTING_LOOK_SECONDS * self._clip.fps))
-                    if len(taken) < _MAX_PEOPLE and (body := next(self._finder.in_tile(frame.picture, tile, taken), None)):
+                    if len(taken) < _MAX_PEOPLE and (
+                        body := next(self._finder.in_tile(frame.picture, tile, taken), None)
+                    ):
                         self._follow_both_ways(self._begin(body, frame), tick, scan=False)
             if self._tracks:
                 return
@@ -119,9 +122,12 @@ class Tracker:
         scan: bool = True,
     ) -> None:
         """One pass in one direction. With a `leader`, it ends when that person is lost."""
-        recent, next_scan = Recent(self._clip.fps), _MOTION_SECONDS * self._clip.fps
+        recent, cuts, next_scan = Recent(self._clip.fps), Cuts(), _MOTION_SECONDS * self._clip.fps
         with closing(read_ahead(frames)) as stream:
             for number, frame in enumerate(stream):
+                if cuts.before(frame.picture):
+                    followers.clear()
+                    self._cuts.append(frame.tick)
                 self._step(followers, frame)
                 if leader and all(follower.track is not leader for follower in followers):
                     return
@@ -173,7 +179,7 @@ class Tracker:
     def _catch_up(self, track: Track, tick: int, recent: Recent) -> None:
         """Follow a newcomer back to where they came into view."""
         followers = [Follower(track, tick)]
-        with closing(backwards(self._clip, range(self._ticks.start, tick), recent.frames)) as frames:
+        with closing(backwards(self._clip, range(self._cuts[-1], tick), recent.frames)) as frames:
             for frame in frames:
                 self._step(followers, frame)
                 if not followers or followers[0].resting or len(track.bodies) >= self._enough:
@@ -190,7 +196,7 @@ class Tracker:
             if follower.unseen_seconds(tick) > _PATIENCE_SECONDS or not _is_inside(crop, self._visible):
                 followers.remove(follower)
             elif _is_crowded(core(crop), boxes):
-                follower.interrupted = True
+                follower.interrupted = follower.crowded = True
             elif not follower.resting or follower.unseen_seconds(tick) >= _RESTING_LOOK_SECONDS:
                 self._look(follower, frame, crop, others, boxes)
 
@@ -212,7 +218,7 @@ class Tracker:
         """Must follow the look that gave the body, whose features the mask is drawn from."""
         body.whole = draw and body.is_whole_in(self._visible)
         if body.usable and self._silhouette_size:
-            body.silhouette = self._pose.silhouette(self._silhouette_size)
+            body.silhouette = self._pose.silhouette(self._silhouette_size, self._visible)
         return body
 
     def _recorded_boxes(self, tick: int, but: list[Track] | None, reach: int = 0) -> list[Box]:

@@ -70,7 +70,7 @@ class SequenceReader:
 
     def _from_images(self, folder: Path, paths: list[Path]) -> list[_Track]:
         frames: list[NDArray[Any] | None] = []
-        faults = []
+        faults: list[str] = []
         for path in paths:
             try:
                 mask = as_mask(read_picture(path))

@@ -11,7 +11,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,10 +89,8 @@ class _Array(np.ndarray[Any, Any]):
         super().__setstate__((1, shape, dtype.real, fortran, data))
 
 
-def _from_buffer(
-    data: bytes, dtype: _Dtype, shape: tuple[int, ...], order: Literal["C", "F", "K"], axes: Any = None
-) -> Any:
-    flat = np.frombuffer(data, dtype.real)
+def _from_buffer(data: bytes, dtype: _Dtype, shape: tuple[int, ...], order: Any, axes: Any = None) -> Any:
+    flat: NDArray[Any] = np.frombuffer(data, dtype.real)
     return flat.reshape(shape, order=order) if axes is None else flat.reshape(shape).transpose(axes)
 
 

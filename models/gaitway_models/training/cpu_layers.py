@@ -51,7 +51,9 @@ class _CpuBatchNorm(_BatchNorm):
             self.running_mean.lerp_(mean, share)
             self.running_var.lerp_(variance * count / (count - 1), share)
         scale = self.weight if self.affine else torch.ones_like(mean)
-        normed: Tensor = _Normalise.apply(input, scale, self.bias, count, mean, variance, self.eps)
+        normed: Tensor = _Normalise.apply(  # type: ignore[no-untyped-call]
+            input, scale, self.bias, count, mean, variance, self.eps
+        )
         return normed
 
 
@@ -60,7 +62,8 @@ def _statistics(rows: Tensor) -> tuple[float, Tensor, Tensor]:
     groups = math.gcd(len(rows), _PARTIAL_SUMS) if len(rows) > 16 * _PARTIAL_SUMS else 1
     wide = rows.reshape(len(rows) // groups, -1)
     running = torch.zeros(2, wide.shape[1])  # Only there to make the results float32.
-    means, variances = (each.double().view(groups, -1) for each in torch.batch_norm_update_stats(wide, *running, 0))
+    found = torch.batch_norm_update_stats(wide, running[0], running[1], 0)
+    means, variances = (each.double().view(groups, -1) for each in found)
     sums = len(wide) * torch.stack([torch.ones_like(means), means, variances + means**2]).sum(dim=1)
     if distributed.is_initialized():
         distributed.all_reduce(sums)

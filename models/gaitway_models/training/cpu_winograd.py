@@ -32,7 +32,7 @@ class WinogradConv2d(nn.Conv2d):
         return conv.bias is None and gains_from_winograd(conv, _TILINGS)
 
     def forward(self, input: Tensor) -> Tensor:
-        maps: Tensor = _Convolve.apply(input.permute(0, 2, 3, 1), self.weight)
+        maps: Tensor = _Convolve.apply(input.permute(0, 2, 3, 1), self.weight)  # type: ignore[no-untyped-call]
         return maps.permute(0, 3, 1, 2)
 
 

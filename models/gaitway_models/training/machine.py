@@ -76,7 +76,8 @@ class Machine:
         if self.processes == 1:
             return own_rows
         rows = self.rows(batch_size)
-        whole: Tensor = _Summed.apply(functional.pad(own_rows, (0, 0, 0, 0, rows.start, batch_size - rows.stop)))
+        padded = functional.pad(own_rows, (0, 0, 0, 0, rows.start, batch_size - rows.stop))
+        whole: Tensor = _Summed.apply(padded)  # type: ignore[no-untyped-call]
         return whole
 
     def adapted(self, network: nn.Module) -> nn.Module:

@@ -190,7 +190,7 @@ def load_recipe(name_or_path: str | Path, overrides: Iterable[str] = (), steps: 
 
 def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested tables as `section.key` names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

@@ -151,7 +151,9 @@ def measure(quick: bool) -> Iterator[Result]:
 
         gallery = galleries.create("large", DISTANCE, WIDTH)
         scan, walks, adding = fill(gallery, size, seed, probes)
-        ours, theirs, recall, error = compare(gallery, scan, walks)
+        galleries.close()  # As a restarted service finds it, with no descriptor in memory.
+        galleries = EdgeGalleries(folder)
+        ours, theirs, recall, error = compare(galleries.open("large"), scan, walks)
         galleries.close()
         del scan
         yield Result.ratio(f"Search, {size:,} x 18 x 256", ours, theirs, 10, f"mean of {probes} probes, seed {seed}")

@@ -10,9 +10,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from gaitway.gallery import edge_shard, search
-from gaitway.gallery.base import GalleryLost, Scope
+from gaitway.gallery import edge_files, edge_shard, search
+from gaitway.gallery.base import GalleryLost, Point, Scope
 from gaitway.gallery.edge import EdgeGalleries
+from gaitway_models.descriptor import Distance
 from gaitway_models.errors import GaitwayError
 from tests.gallery.samples import assert_exact, enrolments, filled, nearest
 from tests.gallery.traces import files_holding, traces_of
@@ -49,6 +50,24 @@ def test_a_withdrawal_copies_only_the_shard_that_holds_the_person(galleries, tmp
         monkeypatch.setattr(search, "EXACT_LIMIT", limit)
         for scope in (Scope(), Scope(["indoor"]), Scope(participant=POINTS[-1].participant)):
             assert_exact(gallery.search(PROBE, scope=scope), nearest(POINTS[3:], PROBE, scope=scope))
+
+
+def test_descriptors_are_read_straight_from_edges_files_and_through_edge_if_its_layout_differs(tmp_path, monkeypatch):
+    noise = np.random.default_rng(0).standard_normal((150, 30, 2048), np.float32)  # More than one file holds.
+    points = [Point(f"e{number}", f"p{number}", each) for number, each in enumerate(noise)]
+
+    def assert_read(points):
+        stored = gallery.descriptors([point.enrollment for point in points])
+        assert all(np.array_equal(stored[point.enrollment], point.descriptor) for point in points)
+
+    with closing(EdgeGalleries(tmp_path / "galleries")) as galleries:
+        gallery = filled(galleries, "study", points, Distance.equal("cosine", 30))
+        with monkeypatch.context() as patch:
+            patch.delattr(edge_shard.EdgeShard, "_retrieve")
+            gallery.erase(participants=["p0"])
+            assert_read(points[1:])
+        monkeypatch.setattr(edge_files, "CHUNK_BYTES", 2**22)
+        assert_read(points[1::10])
 
 
 DAMAGED = [

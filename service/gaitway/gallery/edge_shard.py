@@ -1,15 +1,12 @@
 """One Qdrant Edge shard, without a write-ahead log: a log would keep the points that were erased."""
 
-import ctypes
 import errno
 import json
-import mmap
 import os
 import re
 import shutil
-import struct
-import sys
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,13 +16,13 @@ import numpy as np
 import qdrant_edge as edge
 
 from gaitway.gallery.base import GalleryLost
+from gaitway.gallery.edge_files import DescriptorFiles
 from gaitway.gallery.projection import DATATYPES, Projection, Vector
 from gaitway.gallery.shards import INDEXED_FIELDS, Conditions, Nearest, ShardGone, Stored
+from gaitway_models.descriptor import Descriptors
 
 DATA_FILES = re.compile(r"chunk_\d+\.mmap|page_\d+\.dat|tracker\.dat|status\.dat")  # They never shrink.
 SPARE_BYTES = 16 * 2**20
-MAX_MAPPED_BYTES = 48 * 2**20
-MAPPED_AROUND_BYTES = 2**16  # Linux maps this much around each page that is read.
 
 
 class EdgeShard:
@@ -34,11 +31,10 @@ class EdgeShard:
         self._folder, self._projection = folder, projection
         self._engine: edge.EdgeShard | None = engine
         self._lock = threading.RLock()
-        self._packer = struct.Struct(f"{projection.sizes['descriptor']}f")  # Quicker than NumPy at reading a list.
         self._marker = folder / "writing"
         self.interrupted = self._marker.exists()
         self._inventory: dict[str, int] = {}
-        self._mapped_bytes = 0
+        self._files = DescriptorFiles(folder, 4 * projection.sizes["descriptor"])
 
     @classmethod
     def create(cls, folder: Path, projection: Projection) -> Self:
@@ -91,27 +87,31 @@ class EdgeShard:
 
     def fetch(self, ids: list[int]) -> list[Stored]:
         with self._open() as engine:
-            records: list[Any] = engine.retrieve(list(ids), with_payload=True, with_vector=["descriptor"])
-            self._touched(len(ids) * (self._packer.size + MAPPED_AROUND_BYTES))
+            records: list[Any] = engine.retrieve(list(ids), with_payload=True, with_vector=False)
+        payloads = [record.payload for record in records]
+        contents = self._files.read([payload.get("row", 0) for payload in payloads])
         return [
-            Stored(each.id, each.payload, np.frombuffer(self._packer.pack(*each.vector["descriptor"]), np.float32))
-            for each in records
+            Stored(record.id, payload, np.frombuffer(content, np.float32))
+            if zlib.crc32(content) == payload.get("crc")
+            else Stored(record.id, payload, self._retrieve(record.id))
+            for record, payload, content in zip(records, payloads, contents, strict=True)
         ]
 
     def insert(self, points: list[Stored]) -> None:
         vectors = self._projection.vectors(np.stack([point.descriptor for point in points]))
-        rows = [
-            edge.Point(point.id, {name: array[row].tolist() for name, array in vectors.items()}, point.payload)
-            for row, point in enumerate(points)
-        ]
-        _need_space(self._folder, 2 * self._packer.size * len(points))
+        _need_space(self._folder, 2 * vectors["descriptor"].nbytes)
         if not self.interrupted:
             self.interrupted = True  # Until the flush.
             self._marker.touch()
             sync(self._folder)
-        with self._open() as engine:
-            engine.update(edge.UpdateOperation.upsert_points(rows))
-            self._touched(self._packer.size * len(points))
+        first = self.count()
+        for number, point in enumerate(points):  # One by one, since Edge shuffles a batch and the rows must be known.
+            values: dict[str, Any] = {name: array[number].tolist() for name, array in vectors.items()}
+            place = {"row": first + number, "crc": zlib.crc32(point.descriptor.tobytes())}
+            added = edge.Point(point.id, values, point.payload | place)
+            with self._open() as engine:
+                engine.update(edge.UpdateOperation.upsert_points([added]))
+                self._files.mapped()
 
     def flush(self) -> None:
         with self._open() as engine:
@@ -137,6 +137,12 @@ class EdgeShard:
                 raise ShardGone
             yield self._engine
 
+    def _retrieve(self, point: int) -> Descriptors:
+        with self._open() as engine:
+            records: list[Any] = engine.retrieve([point], with_payload=False, with_vector=["descriptor"])
+            self._files.mapped()
+        return np.array(records[0].vector["descriptor"], np.float32)
+
     def _query(
         self, using: Vector, query: list[float], limit: int, only: edge.Filter | None, with_payload: bool
     ) -> Nearest:
@@ -147,25 +153,6 @@ class EdgeShard:
             found: list[Any] = engine.query(request)
         payloads = [point.payload for point in found] if with_payload else []
         return Nearest([point.id for point in found], [point.score for point in found], payloads)
-
-    def _touched(self, size: int) -> None:
-        self._mapped_bytes += size
-        if self._mapped_bytes > MAX_MAPPED_BYTES:
-            _unmap_pages(f"/{self.name}/segments/", "/vector_storage-descriptor/")
-            self._mapped_bytes = 0
-
-
-def _unmap_pages(*path_parts: str) -> None:
-    """Hand the pages of these mapped files back to the page cache, from where the next read maps them again.
-
-    Otherwise every descriptor that was ever read counts as this process's memory. Nothing is lost, since the
-    maps are shared with their files. Reopening the shard would do too, but Edge then empties the page cache.
-    """
-    if sys.platform == "linux":
-        for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():
-            if all(part in line for part in path_parts) and line.split()[1].endswith("s"):
-                start, end = (int(address, 16) for address in line.split()[0].split("-"))
-                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
 
 
 def replace_file(path: Path, text: str) -> None:

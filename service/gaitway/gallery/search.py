@@ -2,7 +2,9 @@
 
 import heapq
 import math
+from bisect import bisect_left
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,8 @@ from gaitway_models.descriptor import Descriptors
 
 EXACT_LIMIT = 5000
 FIRST_SHORTLIST = 1200  # Sketches; more follow if the nearest are packed too closely for these to be enough.
-SKETCH_MARGIN = 2.0  # Deviations of the sketch's error by which a shortlist must reach past the last result.
+SKETCH_MARGIN = 1.5  # Deviations of the sketch's error by which a shortlist must reach past the last result.
+RANKED_FIRST = 5  # Sketches for each place in a head, before anything is known of the reach.
 MIN_SAMPLE = 8  # Exact distances from which to judge how far the approximate ones can be trusted.
 
 
@@ -27,34 +30,49 @@ class Candidate(NamedTuple):
 
 
 class Shortlist:
-    """One shard's `depth` nearest sketches, and as `head` the best `length` of them by their `weighted` vectors."""
+    """One shard's `depth` nearest sketches, and as `head` the best `length` of them by their `weighted` vectors.
+
+    Reading those vectors is the larger cost, so it begins with the nearest sketches and goes only as far as needed.
+    """
 
     def __init__(self, shard: Shard, depth: int, length: int) -> None:
         self._shard, self._depth, self._length = shard, depth, length
-        self._sketched: dict[int, float] = {}
+        self._sketched: dict[int, float] = {}  # Nearest first.
+        self._ranked: set[int] = set()
+        self._sketch_reach = 0.0
         self.head: list[Candidate] = []
 
     def fill(self, sketch: list[float], weighted: list[float], where: Conditions) -> None:
         if not self._sketched:
             near = self._shard.nearest("sketch", sketch, self._depth, where)
             self._sketched = dict(zip(near.ids, near.distances, strict=True))
-        if self._sketched:
-            near = self._shard.rank("weighted", weighted, self._length, list(self._sketched))
-            self.head = [
+        if due := self._due():
+            near = self._shard.rank("weighted", weighted, self._length, due)
+            found = [
                 Candidate(point, payload, self._shard, estimate, self._sketched[point])
                 for point, payload, estimate in zip(near.ids, near.payloads, near.distances, strict=True)
             ]
+            self.head = sorted(self.head + found, key=_estimate)[: self._length]
+            self._ranked.update(due)
 
     def grow(self, reach: float, sketch_reach: float) -> bool:
-        """Lengthen a list that was cut off short of its reach. False if neither was."""
+        """Lengthen whatever was cut off short of its reach. False if nothing was."""
+        self._sketch_reach = sketch_reach
         if len(self.head) == self._length and self.head[-1].estimate < reach:
             self._length *= 4
-        elif len(self._sketched) == self._depth and next(reversed(self._sketched.values())) < sketch_reach:
+            self.head, self._ranked = [], set()
+            return True
+        if self._due():
+            return True
+        if len(self._sketched) == self._depth and next(reversed(self._sketched.values())) < sketch_reach:
             self._depth *= 4
             self._sketched = {}
-        else:
-            return False
-        return True
+            return True
+        return False
+
+    def _due(self) -> list[int]:
+        wanted = max(bisect_left(list(self._sketched.values()), self._sketch_reach), RANKED_FIRST * self._length)
+        return [point for point in islice(self._sketched, wanted) if point not in self._ranked]
 
 
 class Search:
@@ -141,7 +159,7 @@ class Search:
             for each in growing:
                 each.fill(sketch, weighted, self._where)
             candidates = [candidate for each in lists for candidate in each.head if self._allows(candidate.payload)]
-            self._refine(sorted(candidates, key=lambda candidate: candidate.estimate))
+            self._refine(sorted(candidates, key=_estimate))
             reach = self._last_length() / self._slope()
             # Rounding adds to the sketch's own error, and by much where all descriptors lie far from the origin.
             errors = [each.sketched / each.estimate - 1 for each in candidates if each.estimate > 0.5 * reach]
@@ -203,6 +221,10 @@ class Search:
         mean = sum(ratios) / len(ratios)
         deviation = math.sqrt(sum((ratio - mean) ** 2 for ratio in ratios) / len(ratios))
         return 0.999 * max(mean - 3 * deviation, 0.9 * min(ratios))
+
+
+def _estimate(candidate: Candidate) -> float:
+    return candidate.estimate
 
 
 def _rank(hit: Hit) -> tuple[float, str]:

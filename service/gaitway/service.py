@@ -63,6 +63,7 @@ class Service:
         self.metrics = Metrics(self.records)
         self.watch = JobWatch(self.records, poll_seconds=1 if self.alone else 0.025)
         self.closing.callback(self.watch.close)
+        self.at_once = threading.Semaphore(settings.sequence_workers)
         self.sweep_soon = threading.Event()
         self.censuses: dict[str, Census] = {}
 
@@ -186,6 +187,11 @@ class Service:
                 working[part] = False
             self.metrics.part_up.labels(part).set(working[part])
         return working
+
+    @staticmethod
+    def is_ready(parts: dict[str, bool]) -> bool:
+        """Without the queue, jobs only start later."""
+        return all(up for part, up in parts.items() if part != "queue")
 
     def checks(self) -> dict[str, Callable[[], object]]:
         """By part, a call that raises unless the part works."""

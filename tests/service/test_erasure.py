@@ -167,3 +167,18 @@ def test_large_records_lose_every_copy_of_a_pseudonym_without_a_full_rewrite(own
     assert ok(study.get())["participants"] == 100
     with closing(sqlite3.connect(own.data / "records.db")) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+@pytest.mark.parametrize("step", ["encode", "finishing"])
+def test_a_withdrawal_that_races_a_search_within_its_request_leaves_nothing(server, study, step):
+    study.fill("other", "Wilhelmina-77")
+    with ThreadPoolExecutor(2) as pool:
+        with paused(clips if step == "encode" else Work, step) as arrived:
+            search = pool.submit(study.send, "searches", walk(2, 1), consent="form-2")
+            arrived()
+            withdrawal = pool.submit(study.withdraw, "Wilhelmina-77")
+            eventually(lambda: ok(study.get())["participants"] == 1)
+        assert refused(search.result()) == (409, "participant_withdrawn")
+        assert withdrawal.result()["participants"] == 1
+    reference = study.audit(action="participant.put")[-1]["detail"]["consent"]
+    assert not list(server.data.glob(f"files/studies/*/probes/{reference}/*"))

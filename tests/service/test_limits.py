@@ -38,11 +38,13 @@ def status_before_the_end(study, path, declared, sent=b"", key=ADMIN_KEY):
 
 def bomb(megabytes):
     packed, frames = io.BytesIO(), megabytes * 256
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open("silhouettes.npy", "w") as member:
-            header = {"descr": "|u1", "fortran_order": False, "shape": (frames, 64, 64)}
-            np.lib.format.write_array_header_1_0(member, header)
-            member.writelines(bytes(MEGABYTE) for _ in range(megabytes))
+    header = {"descr": "|u1", "fortran_order": False, "shape": (frames, 64, 64)}
+    with (
+        zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("silhouettes.npy", "w") as member,
+    ):
+        np.lib.format.write_array_header_1_0(member, header)
+        member.writelines(bytes(MEGABYTE) for _ in range(megabytes))
     return packed.getvalue()
 
 

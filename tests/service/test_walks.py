@@ -188,3 +188,12 @@ def test_video_is_extracted_and_kept_only_with_consent(server, study, video):
     assert (receipt["scope"], receipt["videos"]) == ("videos", 1)
     assert files_holding(server.data / "files", traces[0]) == []
     assert "kept" in study.ranking(walk(1))
+
+
+def test_a_search_gives_the_same_answer_and_audit_entries_at_once_and_through_the_queue(study):
+    study.fill("a", "b")
+    at_once, queued = study.search(walk(1, 1)), study.wait(study.search(walk(1, 1), wait=0)["id"])
+    assert at_once == study.wait(at_once["id"])
+    assert at_once["result"]["candidates"] == queued["result"]["candidates"]
+    entries = [(it["action"], it["participants"]) for it in study.audit() if it["action"].startswith("search")]
+    assert entries == [("search.create", []), ("search.run", ["a", "b"])] * 2

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 GRACE_DAYS = 30
 
+_PEOPLE = select(ParticipantRow).where(ParticipantRow.id.in_(bindparam("ids", expanding=True)))
 _LATEST_EXPIRY = select(func.max(ParticipantRow.expires_on)).where(
     ParticipantRow.study_id == bindparam("study"), ParticipantRow.consent_hash == bindparam("hash")
 )
@@ -55,11 +56,7 @@ def note_mentions(participant: ParticipantRow, texts: Iterable[str | None]) -> N
 
 
 def live_among(session: Session, study: StudyRow, ids: Collection[str]) -> dict[str, ParticipantRow]:
-    found = (
-        row
-        for chunk in chunks(ids)
-        for row in session.scalars(select(ParticipantRow).where(ParticipantRow.id.in_(chunk)))
-    )
+    found = (row for chunk in chunks(ids) for row in session.scalars(_PEOPLE, {"ids": chunk}))
     today = clock.today()
     return {row.id: row for row in found if min(row.expires_on, study.ends_on) >= today}
 

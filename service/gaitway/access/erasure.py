@@ -18,6 +18,7 @@ from gaitway.jobs import queue
 from gaitway.jobs.viewing import view
 from gaitway.service import Service
 from gaitway.storage import layout
+from gaitway.storage.records import chunks
 from gaitway.storage.tables import EnrollmentRow, JobRow, KeyRow, ModelRow, ParticipantRow, StudyRow, Tombstone
 from gaitway.studies import ranking
 from gaitway_models.errors import GaitwayError
@@ -76,13 +77,14 @@ def forget_people(
     leave_tombstones(session, study.id, remains)
     holders = select(ParticipantRow.consent_hash).filter_by(study_id=study.id)
     shared = set(session.scalars(holders.where(ParticipantRow.consent_hash.in_(references))))
+    leaving, ended = set(ids), references - shared
     for job in plan.jobs(ids, references):
-        if queue.main_subjects(job).intersection(ids) or job.consent_hash in references - shared:
+        if queue.main_subjects(job) & leaving or job.consent_hash in ended:
             plan.erase_job(job)
             continue
         if job.consent_hash in shared:
             plan.erase_probe(job)
-        plan.drop_candidates(job, "participant", ids)
+        plan.drop_candidates(job, "participant", leaving)
     plan.prefixes += [layout.person_prefix(study.id, person) for person in ids]
     plan.prefixes += [layout.probe_prefix(study.id, reference) for reference in references]
     return plan.queue(key, participants=ids, people=ids)
@@ -173,10 +175,15 @@ class _Plan:
             self.counts.update(enrollments=1, videos=int(video is not None))
             self._study.indexed -= state == "indexed"
 
-    def jobs(self, people: Collection[str], references: Collection[str] = ()) -> Sequence[JobRow]:
-        concerned = or_(JobRow.consent_hash.in_(references), *(JobRow.subjects.contains(each) for each in people))
-        query = select(JobRow).where(JobRow.study_id == self._study.id, JobRow.kind != "erasure", concerned)
-        return self._session.scalars(query).all()
+    def jobs(self, people: Collection[str], references: Collection[str] = ()) -> list[JobRow]:
+        query = select(JobRow.id, JobRow.subjects, JobRow.consent_hash).where(JobRow.kind != "erasure")
+        query = query.where(JobRow.study_id == self._study.id)
+        if len(people) == 1:  # For many, one pass here is quicker than a pattern for each.
+            query = query.where(or_(JobRow.consent_hash.in_(references), JobRow.subjects.contains(*people)))
+        wanted = {*people, *references}
+        rows = self._session.execute(query)
+        ids = [job for job, subjects, reference in rows if not wanted.isdisjoint([reference, *subjects.split()])]
+        return [job for each in chunks(ids) for job in self._session.scalars(select(JobRow).where(JobRow.id.in_(each)))]
 
     def erase_job(self, job: JobRow, code: str = "participant_withdrawn") -> None:
         if job.export:

@@ -65,6 +65,7 @@ class Call:
     sender: KeyRow | None = None
     scope: StudyRow | None = None  # None for a call about the whole service.
     subjects: list[str] = field(default_factory=list)  # Whom a refusal concerns.
+    wait: float = 0  # Seconds for which the sender waits for the job's end.
     refused: bool = False
 
     @property

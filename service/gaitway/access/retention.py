@@ -18,7 +18,7 @@ from gaitway.storage.tables import ParticipantRow, StudyRow
 MAX_STEP = clock.DAY
 WITNESSED_GRACE = GRACE_DAYS * clock.DAY + MAX_STEP
 CONFIRMATION = 7 * clock.DAY  # For a service that was seldom running: witnessed time past the day of erasure.
-BATCH = 500
+BATCH = 2000
 
 
 def erase_lapsed(service: Service) -> None:

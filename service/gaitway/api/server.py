@@ -2,12 +2,11 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 
 import uvicorn
-from fastapi import FastAPI
 
 from gaitway.api.rest.app import create_app
 from gaitway.service import Service
@@ -35,12 +34,13 @@ class Server(uvicorn.Server):
         host, port = listener.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self.grpc_port: int | None = None
+        self._grpc = AsyncExitStack()
         config = uvicorn.Config(
-            create_app(service, self._lifespan),
+            create_app(service),
             log_config=None,
             access_log=False,  # It would show pseudonyms.
             server_header=False,
-            lifespan="on",
+            lifespan="off",
             ws="none",
             timeout_keep_alive=75,  # Longer than clients and proxies keep an idle connection.
             timeout_graceful_shutdown=5,
@@ -48,23 +48,17 @@ class Server(uvicorn.Server):
         super().__init__(config)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        settings = self._service.settings
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, "request"))
+        if settings.grpc_port is not None:
+            from gaitway.api.grpc import serving
+
+            self.grpc_port = await self._grpc.enter_async_context(
+                serving(self._service, settings.host, settings.grpc_port)
+            )
         await super().startup(sockets)
-        if self.started:
-            self._on_ready(self)
+        self._on_ready(self)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.watch.close()
-        await super().shutdown(sockets)
-
-    @asynccontextmanager
-    async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
-        settings = self._service.settings
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, "request"))
-        async with AsyncExitStack() as stack:
-            if settings.grpc_port is not None:
-                from gaitway.api.grpc import serving
-
-                self.grpc_port = await stack.enter_async_context(
-                    serving(self._service, settings.host, settings.grpc_port)
-                )
-            yield
+        await asyncio.gather(super().shutdown(sockets), self._grpc.aclose())

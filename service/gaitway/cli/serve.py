@@ -40,6 +40,8 @@ def serve(
     if demo and not data and not os.environ.get("GAITWAY_DATA"):
         data = Path("gaitway-demo")
     settings = load_settings(data=data, host=host, port=port, model=model)
+    if demo and "log_level" not in settings.model_fields_set:  # The requests would bury the ranking.
+        settings = settings.model_copy(update={"log_level": "warning"})
     start_logging(settings)
     if new_admin_key:
         with opened(settings, existing=True) as service:

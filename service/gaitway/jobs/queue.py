@@ -65,18 +65,11 @@ def require_room(service: Service, session: Session, study_id: str, lane: Lane) 
         raise GaitwayError("queue_full", detail, {"retry_after": 10})
 
 
-def add(
-    service: Service,
-    session: Session,
-    study: StudyRow,
-    key: KeyRow | None,
-    kind: str,
-    lane: Lane,
-    params: dict[str, Any],
-    **columns: Any,
+def new_job(
+    study: StudyRow, key: KeyRow | None, kind: str, lane: Lane, params: dict[str, Any], **columns: Any
 ) -> JobRow:
     now = clock.now()
-    job = JobRow(
+    return JobRow(
         **{"id": new_id(), "subjects": "", **columns},
         study_id=study.id,
         key_id=key and key.id,
@@ -90,6 +83,19 @@ def add(
         created_at=now,
         rank=now - HEAD_START * KINDS[kind].urgent,
     )
+
+
+def add(
+    service: Service,
+    session: Session,
+    study: StudyRow,
+    key: KeyRow | None,
+    kind: str,
+    lane: Lane,
+    params: dict[str, Any],
+    **columns: Any,
+) -> JobRow:
+    job = new_job(study, key, kind, lane, params, **columns)
     session.add(job)
     after_commit(session, lambda: service.waker.notify(lane, job.id))
     return job

@@ -25,6 +25,8 @@ def recover(service: Service) -> None:
     """At the start of a service that has no other process: its former jobs need not wait for their leases."""
     with service.records.write() as session:
         session.execute(update(JobRow).where(JobRow.lease.is_not(None)).values(lease=None, due=0))
+    for folder in service.scratch.glob("*/"):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class Sweep:
@@ -83,7 +85,10 @@ def expire_results(service: Service) -> None:
 
 
 def clear_scratch(service: Service) -> None:
-    """Remove the folders of workers that died."""
+    """Remove the folders of processes that died."""
+    for folder in service.scratch.glob("bundle-*"):
+        if folder.stat().st_mtime < time.time() - clock.HOUR:
+            shutil.rmtree(folder, ignore_errors=True)
     folders = list(service.scratch.glob("job-*"))
     if folders:
         held = select(JobRow.id, JobRow.lease).where(JobRow.lease.is_not(None), JobRow.due > clock.now())

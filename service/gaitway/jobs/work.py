@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from pydantic import BaseModel
 from sqlalchemy.orm import Session
@@ -74,6 +74,9 @@ class Work:
         """A stored file to read. A copy of a remote one lies in `scratch`."""
         blobs = self.service.blobs
         return blobs.as_file(key, self.service.scratch if isinstance(blobs, FolderStore) else self.scratch)
+
+    def upload(self) -> AbstractContextManager[Path | IO[bytes]]:
+        return self.file(self.job.upload_key or "")
 
     def access(self, session: Session) -> tuple[KeyRow | None, StudyRow]:
         """The sender and the study as they are now; raises if the sender has lost access since."""

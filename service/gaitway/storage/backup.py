@@ -72,7 +72,7 @@ def back_up(service: Service, target: Path) -> Summary:
             if not (missing := [key for key in keys if not _copy_file(service, key, folder, checksums)]):
                 break
         else:
-            detail = f"{len(missing):,} stored files are missing, such as {missing[0]}. Restore them, or delete their enrolments."
+            detail = f"The stored file {missing[0]} is missing. Put it back, or delete its enrolment."
             raise GaitwayError("storage_unavailable", detail)
         index = Index(**summary.model_dump(), checksums={RECORDS: checksum(folder / RECORDS), **checksums})
         (folder / INDEX).write_text(index.model_dump_json(indent=1))

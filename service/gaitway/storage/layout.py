@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from gaitway.storage.records import chunks
 from gaitway.storage.tables import EnrollmentRow, JobRow, StudyRow
 
 if TYPE_CHECKING:
@@ -48,21 +49,23 @@ def remove_unnamed(service: "Service", study_id: str, prefixes: Iterable[str]) -
     found = {blob.key for prefix in prefixes for blob in service.blobs.list(prefix)}
     if found:
         service.locks.await_file_writers()
-        with service.records.snapshot() as session:
-            found -= _named(session, study_id)
-        service.blobs.delete(found)
+        for keys in chunks(found, 2000):
+            with service.records.snapshot() as session:
+                named = _named(session, study_id, {key.rpartition("/")[2].partition(".")[0] for key in keys})
+            service.blobs.delete(set(keys) - named)
 
 
-def _named(session: Session, study_id: str) -> set[str | None]:
+def _named(session: Session, study_id: str, ids: set[str]) -> set[str | None]:
+    """A file's name begins with the id of its enrolment or job."""
     named: set[str | None] = set()
     encoding = session.get_one(StudyRow, study_id).encoding_job
     row = EnrollmentRow
     for enrollment, person, sequence, video in session.execute(
-        select(row.id, row.participant_id, row.sequence_key, row.video_key).where(row.study_id == study_id)
+        select(row.id, row.participant_id, row.sequence_key, row.video_key).where(row.id.in_(ids))
     ):
         named.update((sequence, video, encoding and sequence_key(study_id, person, enrollment, encoding)))
     for status, upload, file in session.execute(
-        select(JobRow.status, JobRow.upload_key, JobRow.file_key).where(JobRow.study_id == study_id)
+        select(JobRow.status, JobRow.upload_key, JobRow.file_key).where(JobRow.id.in_(ids))
     ):
         named.update((file, upload if status in UNFINISHED else None))
     return named

@@ -41,6 +41,8 @@ def open_engine(url: str | None, data: Path) -> Engine:
         return create_engine(
             address.set(drivername="postgresql+psycopg"),
             hide_parameters=True,
+            pool_size=10,
+            max_overflow=5,
             pool_pre_ping=True,
             connect_args={"connect_timeout": 5},
         )

@@ -38,17 +38,22 @@ def _count(session: Session, study: StudyRow, today: date) -> Census:
     live = row.study_id == study.id, row.participant_id.not_in(lapsed)
     counts = select(func.count(row.participant_id.distinct()), func.count()).where(*live, row.state == "indexed")
     people, enrollments = session.execute(counts).one() if study.calibration else (0, 0)
-    # One step along the index for each version, not one for each enrolment.
-    versions = select(func.min(row.extractor)).where(row.study_id == study.id, row.state == "indexed")
-    extractors = [""]
-    while following := session.scalar(versions.where(row.extractor > extractors[-1])):
-        extractors.append(following)
     return Census(
         study.revision,
         today,
         frozenset(session.scalars(lapsed)),
         session.execute(select(func.count()).where(*live, row.state == "pending")).scalar_one(),
-        frozenset(extractors[1:]),
+        extractors_in(session, study),
         people,
         enrollments,
     )
+
+
+def extractors_in(session: Session, study: StudyRow) -> frozenset[str]:
+    """One step along the index for each version, not one for each enrolment."""
+    row = EnrollmentRow
+    versions = select(func.min(row.extractor)).where(row.study_id == study.id, row.state == "indexed")
+    found = [""]
+    while following := session.scalar(versions.where(row.extractor > found[-1])):
+        found.append(following)
+    return frozenset(found[1:])

@@ -56,9 +56,9 @@ def read_upload(work: Work, model: str) -> Walk:
     try:
         if work.job.lane == "video":
             return extract(work, key, model, work.params["options"], lambda share: work.progress(0.95 * share))
-        with work.stage("read"), work.file(key) as path:
+        with work.stage("read"), work.upload() as source:
             limit = service.settings.max_sequence_mb * MEGABYTE
-            sequence = Sequence.load(path, min_frames=MIN_SENT_FRAMES, max_bytes=limit)
+            sequence = Sequence.load(source, min_frames=MIN_SENT_FRAMES, max_bytes=limit)
     except FileNotFoundError:
         raise GaitwayError("unreadable_clip", "The upload is no longer stored. Send the clip again.") from None
     seconds = sequence.fps and round(len(sequence) / sequence.fps, 2)

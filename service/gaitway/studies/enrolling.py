@@ -16,7 +16,7 @@ from gaitway.jobs.work import Step, Work
 from gaitway.storage.layout import sequence_key, video_key
 from gaitway.storage.tables import EnrollmentRow, JobRow, ParticipantRow, StudyRow, new_id
 from gaitway.studies import clips
-from gaitway.studies.census import census_of
+from gaitway.studies.census import extractors_in
 from gaitway.studies.indexing import write_gallery
 from gaitway.studies.uploads import Upload
 from gaitway_models.errors import GaitwayError
@@ -109,7 +109,7 @@ def _record(work: Work, step: Step, columns: dict[str, Any]) -> None:
     row = EnrollmentRow(id=job.id, study_id=study.id, participant_id=person.id, **work.params, **columns)
     if job.lane == "video" and "retain_video" in person.scopes:
         row.video_key, job.upload_key = job.upload_key, None
-    warnings = clips.mixing_warnings(row.extractor, census_of(work.service, step.session, study).extractors)
+    warnings = clips.mixing_warnings(row.extractor, extractors_in(step.session, study))
     step.session.add(row)
     study.indexed += row.state == "indexed"
     study.revision += 1

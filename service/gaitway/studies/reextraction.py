@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sqlalchemy import Select, select
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from gaitway import faults
 from gaitway.access import consent
@@ -15,9 +16,10 @@ from gaitway.storage.layout import remove_unnamed, sequence_key, study_prefix
 from gaitway.storage.tables import EnrollmentRow, JobRow, ParticipantRow, StudyRow
 from gaitway.studies import clips
 from gaitway.studies.encoding import fill_and_switch
-from gaitway.studies.indexing import start_encoding
+from gaitway.studies.indexing import mismatch, start_encoding
 from gaitway_models.errors import GaitwayError
 from gaitway_models.extraction import VERSIONS
+from gaitway_models.preprocessing import InputSpec
 
 _CLIP_FAULTS = frozenset(
     {
@@ -55,18 +57,20 @@ def reextract(call: Call, request: ReextractionRequest, idempotency_key: str | N
     return view(call, job)
 
 
-def _outdated(study: StudyRow, version: str) -> Select[EnrollmentRow]:
-    """A sequence file that names no extractor is taken at its sender's word."""
-    query = select(EnrollmentRow).join(ParticipantRow).where(consent.is_live(study))
-    return query.where(EnrollmentRow.extractor != version)
+def _outdated(session: Session, study: StudyRow, version: str, inputs: InputSpec) -> list[EnrollmentRow]:
+    """From another extractor, or not what the model reads. One that names no extractor is taken at its word."""
+    rows = session.scalars(select(EnrollmentRow).join(ParticipantRow).where(consent.is_live(study)))
+    return [row for row in rows if row.extractor not in (None, version) or mismatch(inputs, row)]
 
 
 def run(work: Work) -> None:
     service, version = work.service, VERSIONS[work.service.settings.extractor]
-    with work.step() as step:
-        study, model = step.study, step.study.next_model or step.study.model
-        rows = step.session.scalars(_outdated(study, version).where(EnrollmentRow.video_key.is_not(None))).all()
-    clips.require_extractable(service, service.bundles.get(model).manifest.inputs)
+    with service.records.read() as session:
+        _, study = work.access(session)
+        model = study.next_model or study.model
+        inputs = service.bundles.get(model).manifest.inputs
+        rows = [row for row in _outdated(session, study, version, inputs) if row.video_key]
+    clips.require_extractable(service, inputs)
     replacements = {}
     for done, row in enumerate(rows):
         if columns := _extract_again(work, row.id, model, 0.9 * done / len(rows)):
@@ -74,8 +78,7 @@ def run(work: Work) -> None:
         work.make_way()
 
     def conclude(step: Step) -> None:
-        left = step.session.scalars(_outdated(step.study, version).with_only_columns(EnrollmentRow.participant_id))
-        film_again = sorted(set(left))
+        film_again = sorted({row.participant_id for row in _outdated(step.session, step.study, version, inputs)})
         step.include([*film_again, *(row.participant_id for row in rows)])
         if replacements:
             step.study.calibration = None

@@ -10,6 +10,7 @@ from gaitway.access.guard import Call, use_case
 from gaitway.api.schemas import Job, SearchRequest, VerifyRequest
 from gaitway.gallery.base import GalleryLost, Hit, Scope
 from gaitway.jobs import queue
+from gaitway.jobs.at_once import run_at_once
 from gaitway.jobs.viewing import view
 from gaitway.jobs.waking import Lane
 from gaitway.jobs.work import Work
@@ -18,7 +19,7 @@ from gaitway.storage.tables import EnrollmentRow, JobRow, ParticipantRow, StudyR
 from gaitway.studies import clips, indexing, ranking
 from gaitway.studies.census import Census, census_of
 from gaitway.studies.previews import preview_of
-from gaitway.studies.uploads import Upload
+from gaitway.studies.uploads import IN_MEMORY_BYTES, Upload
 from gaitway_models.descriptor import Descriptors
 from gaitway_models.errors import GaitwayError
 
@@ -62,16 +63,25 @@ def _submit(call: Call, kind: str, request: SearchRequest, upload: Upload | None
     if job:
         return view(call, job)
     params["options"] = clips.check_clip(call, request, upload)
-    job_id = new_id()
-    key = reference and f"{probe_prefix(call.study.id, reference)}{job_id}.clip"
-    with queue.storing(service, key, upload and upload.file), call.write() as session:
+    columns = {
+        "id": new_id(),
+        "subjects": " ".join(dict.fromkeys(call.subjects)),
+        "consent_hash": reference,
+        **vars(retry),
+    }
+    detail = {"job": columns["id"], "consent": reference, "enrollment": request.enrollment}
+    file = upload.file if upload else None
+    if lane == "sequence" and (upload is None or upload.size <= IN_MEMORY_BYTES):
+        unsaved = queue.new_job(call.study, call.key, kind, lane, params, **columns)
+        if job := run_at_once(call, run, unsaved, file, detail):
+            return view(call, job)
+    key = reference and f"{probe_prefix(call.study.id, reference)}{columns['id']}.clip"
+    with queue.storing(service, key, file), call.write() as session:
         if job := admit(session):
             service.blobs.delete([key] if key else [])
         else:
-            subjects = " ".join(dict.fromkeys(call.subjects))
-            columns = {"id": job_id, "subjects": subjects, "upload_key": key, "consent_hash": reference, **vars(retry)}
-            job = queue.add(service, session, call.study, call.key, kind, lane, params, **columns)
-            call.audit(session, call.subjects, job=job.id, consent=reference, enrollment=request.enrollment)
+            job = queue.add(service, session, call.study, call.key, kind, lane, params, upload_key=key, **columns)
+            call.audit(session, call.subjects, **detail)
     return view(call, job)
 
 
@@ -98,6 +108,8 @@ def run(work: Work) -> None:
         walk = clips.Walk(clips.stored_sequence(service, probe.sequence_key), probe.quality)
     else:
         walk = clips.read_upload(work, study.model)
+    if job.lane == "video":  # Much may have changed during the extraction.
+        study, _, census = _look(work)
     preview = job.consent_hash and f"{probe_prefix(study.id, job.consent_hash)}{job.id}.json"
     descriptors: dict[str, Descriptors] = {}
     strays: set[str] = set()  # Points whose records have gone, and which are about to be erased.

@@ -1,12 +1,8 @@
 """The application: the routes, what needs no key, and the record of each request."""
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
 from http import HTTPMethod
-from importlib import import_module
 from importlib.metadata import version
-from importlib.util import find_spec
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -16,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gaitway import faults
+from gaitway import console, faults
 from gaitway.analysis import schemas as analysis
 from gaitway.api import schemas
 from gaitway.api.rest import access, jobs, studies, walks
@@ -44,7 +40,7 @@ class Application(FastAPI):
         return document
 
 
-def create_app(service: Service, lifespan: Callable[[FastAPI], AbstractAsyncContextManager[None]]) -> FastAPI:
+def create_app(service: Service) -> FastAPI:
     # FastAPI's own documentation pages load scripts from outside.
     app = Application(
         title="Gaitway",
@@ -52,7 +48,6 @@ def create_app(service: Service, lifespan: Callable[[FastAPI], AbstractAsyncCont
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        lifespan=lifespan,
     )
     app.state.service = service
     for module in (walks, jobs, studies, access):
@@ -66,15 +61,14 @@ def create_app(service: Service, lifespan: Callable[[FastAPI], AbstractAsyncCont
     def ready() -> Response:
         """Whether the parts answer. Without the queue, jobs only start later."""
         parts = service.check_parts()
-        working = all(up for part, up in parts.items() if part != "queue")
+        working = service.is_ready(parts)
         return answer(schemas.Health(status="ok" if working else "unavailable", parts=parts), 200 if working else 503)
 
     @app.get("/metrics", response_class=Response, tags=["health"])
     def metrics() -> Response:
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    if find_spec("gaitway.console") and hasattr(console := import_module("gaitway.console"), "mount"):
-        console.mount(app)
+    console.mount(app)
     app.add_exception_handler(HTTPException, _no_route)
     app.add_middleware(_Observer, service=service)
     return app

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from gaitway.access import erasure
 from gaitway.api.rest.common import ACCEPTED, After, IdempotencyKey, Limit, Wait, erasure_answer, job_answer
 from gaitway.api.rest.forms import form_schema, read_form
-from gaitway.api.rest.guarding import Routes, answer, run
+from gaitway.api.rest.guarding import Routes, answer, call_of, run
 from gaitway.api.schemas import (
     Enrollment,
     EnrollRequest,
@@ -27,6 +27,7 @@ route = Routes("walks")
 
 
 async def _submit(request: Request, model: type[BaseModel], wait: float, idempotency_key: str | None) -> Response:
+    call_of(request).wait = wait
     async with read_form(request, model, "clip") as (fields, upload):
         job = await run(request, fields, upload, idempotency_key)
     return await job_answer(request, job, wait)

@@ -7,6 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
+from gaitway import clock
 from gaitway.analysis import exports
 from gaitway_models.bundle import DEFAULT_BUNDLE, Bundle
 from gaitway_models.dataset import Dataset
@@ -14,6 +15,7 @@ from gaitway_models.evaluation.encoding import encode_entries
 from gaitway_models.evaluation.labelled import DescriptorSet
 from gaitway_models.runtime import Encoder
 from gaitway_models.sequence import Sequence
+from gaitway_models.simulation import write_video
 from tests.analysis.support import filled, move_to_a_model_trained_on, result_of
 from tests.service.support import walk
 
@@ -137,3 +139,16 @@ def test_a_dropped_train_scope_stops_the_export(server, monkeypatch, moment):
         result = result_of(study, "exports")
         study.add("001", scopes=())
         assert server.http.get(result["file"]).status_code == 410
+
+
+def test_the_right_of_access_outlasts_consent_and_includes_a_kept_video(server, tmp_path, monkeypatch):
+    study = server.study("lapsed")
+    study.add("001", scopes=["train", "retain_video"], days=0)
+    write_video(tmp_path / "walk.mp4", 1, 0, seconds=2.4, size=(448, 288), fps=12.5)
+    enrollment = study.enroll("001", tmp_path / "walk.mp4")["result"]["enrollment"]
+    earlier, now = result_of(study, "exports"), clock.now
+    monkeypatch.setattr(clock, "now", lambda: now() + 2 * clock.DAY)
+    assert server.http.get(earlier["file"]).status_code == 410
+    assert study.run("exports", purpose="analysis")["error"]["code"] == "nothing_selected"
+    with zipfile.ZipFile(download(server, study, tmp_path, kind="participant", participants=["001"])[1]) as archive:
+        assert archive.read(f"videos/{enrollment}.mp4") == (tmp_path / "walk.mp4").read_bytes()

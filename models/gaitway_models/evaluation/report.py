@@ -45,7 +45,8 @@ def evaluation_report(evaluation: Evaluation) -> str:
         _grid(_scores("Protocol", summary.scores, summary), _scores("Further measures", summary.extras, summary)),
         _text(
             f"Intervals come from {RESAMPLES:,} resamples of people, each with all their probes, against the same "
-            "gallery. EER is the rate at which false matches and false non-matches between two sequences are equal. "
+            "gallery. They have no width where no error was seen, which with few people proves little. "
+            "EER is the rate at which false matches and false non-matches between two sequences are equal. "
             "FNIR(10%) is the share of enrolled people's probes that are not identified, at the threshold that lets "
             "in 10% of strangers. For both, lower is better."
         ),

@@ -28,20 +28,21 @@ def decide(
     decision: Decision
     if distance is not None and distance < point.threshold:
         decision, rate, trials = "match", point.false_match_rate, calibration.people
-        explanation = f"Under the threshold. {rate:.1%} of strangers also get a match"
+        finding, errors = "Under the threshold", "of strangers also get a match"
         if people > 1:
-            explanation += f", and {point.wrong_person_rate:.1%} of searches for an enrolled person match somebody else"
+            errors += f", and {point.wrong_person_rate:.1%} of searches for an enrolled person match somebody else"
     else:
         decision, rate, trials = "no_match", point.miss_rate, calibration.people_with_visits
-        explanation = (
-            f"Nobody is under the threshold. {rate:.1%} of walks by an enrolled person at another visit are missed too"
-        )
+        finding = "Nobody is under the threshold"
+        errors = "of walks by an enrolled person at another visit are missed too"
+    low, high = _wilson(rate, trials)
     basis = "Estimated for this larger gallery from" if point.extrapolated else "Measured on"
     return decision, Confidence(
-        explanation=f"{explanation}. {basis} {trials} held-out people.",
+        explanation=f"{finding}. {rate:.1%} (95% interval: {low:.0%} to {high:.0%}) {errors}. "
+        f"{basis} {trials} held-out people.",
         threshold=point.threshold,
         error_rate=rate,
-        error_interval=_wilson(rate, trials),
+        error_interval=(low, high),
     )
 
 

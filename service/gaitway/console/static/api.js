@@ -34,7 +34,9 @@ function sendOnce(method, path, { query, json, form, headers, onUpload }) {
     if (onUpload) request.upload.onprogress = (event) => onUpload(event.loaded / event.total);
     request.onload = () => resolve(request);
     request.onerror = () =>
-      reject(new ApiError({ code: "unreachable", detail: "The service did not answer. Check that it runs, and try again." }));
+      reject(
+        new ApiError({ code: "unreachable", detail: "The service did not answer. Check that it runs, and try again." }),
+      );
     request.send(json ? JSON.stringify(json) : form);
   });
 }
@@ -50,7 +52,11 @@ async function send(method, path, options = {}) {
     if (request.status === 401) dispatchEvent(new Event("unauthorized"));
     const isProblem = request.response.type.includes("json"); // A proxy's refusal is not.
     const problem = isProblem ? JSON.parse(await request.response.text()) : {};
-    throw new ApiError({ detail: `The request failed with status ${request.status}.`, status: request.status, ...problem });
+    throw new ApiError({
+      detail: `The request failed with status ${request.status}.`,
+      status: request.status,
+      ...problem,
+    });
   }
 }
 
@@ -64,7 +70,7 @@ export const file = async (path) => (await send("GET", path)).response;
 
 export async function all(path, query = {}) {
   const found = [];
-  for (let after = ""; after != null; ) {
+  for (let after = ""; after != null;) {
     const page = await get(path, { ...query, limit: 1000, after });
     found.push(...page.items);
     after = page.next;

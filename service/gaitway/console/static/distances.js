@@ -5,14 +5,17 @@ import * as format from "./format.js";
 
 const GROUPS = [
   ["same_visit", "Same person, same visit"],
-  ["same_person", "Same person, another visit"],
+  ["same_person", "Same person"],
   ["different_person", "Different people"],
 ];
 const total = (counts) => counts.reduce((sum, count) => sum + count, 0);
 const groupsOf = (profile) => GROUPS.filter(([key]) => total(profile[key]));
 
 export function legend(entries) {
-  return h("ul.legend", entries.map(([key, label]) => h("li", h("i", { "data-colour": key }), label)));
+  return h(
+    "ul.legend",
+    entries.map(([key, label]) => h("li", h("i", { "data-colour": key }), label)),
+  );
 }
 
 export function profileLegend(profile, threshold) {
@@ -25,7 +28,7 @@ export function profileChart(profile, { threshold, mark, span = [], height = 150
   const extent = [edges[0], edges.at(-1), threshold, mark, ...span].filter((value) => value != null);
   const [low, high] = [Math.min(...extent), Math.max(...extent)];
   const x = (value) => 2 + (96 * (value - low)) / (high - low || 1);
-  const [floor, reach] = [height - 18, height - 28];
+  const [floor, reach] = [height - 18, height - 30];
   const bars = groupsOf(profile).map(([key]) => {
     const peak = Math.max(...profile[key]);
     const bar = (count, bin) => {
@@ -56,14 +59,14 @@ export function profileChart(profile, { threshold, mark, span = [], height = 150
 /** In words. Within a bin, distances are taken to be spread evenly. */
 export function placeAmong(profile, distance) {
   const { edges } = profile;
-  const under = (counts) => {
-    const part = (bin) => Math.min(Math.max((distance - edges[bin]) / (edges[bin + 1] - edges[bin]), 0), 1);
+  const beyond = (counts) => {
+    const part = (bin) => Math.min(Math.max((edges[bin + 1] - distance) / (edges[bin + 1] - edges[bin]), 0), 1);
     return `${Math.round((100 * total(counts.map((count, bin) => count * part(bin)))) / total(counts))}%`;
   };
   const [same, different] = [profile.same_person, profile.different_person];
   const shares = [
-    total(same) && `${under(same)} of same-person pairs`,
-    total(different) && `${under(different)} of different-person pairs`,
+    total(same) && `${beyond(same)} of same-person pairs`,
+    total(different) && `${beyond(different)} of different-person pairs`,
   ].filter(Boolean);
-  return shares.length ? `About ${shares.join(" and ")} are this close.` : "";
+  return shares.length ? `Nearer than ${shares.join(" and ")}.` : "";
 }

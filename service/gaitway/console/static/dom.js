@@ -11,7 +11,9 @@ function build(element, attributes, children) {
 
 /** Replace the children. Null, false and "" are left out, so that `condition && child` works. */
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false && child !== ""));
+  element.replaceChildren(
+    ...children.flat(Infinity).filter((child) => child != null && child !== false && child !== ""),
+  );
   return element;
 }
 
@@ -30,7 +32,8 @@ export function svg(tag, attributes, ...children) {
 
 const ICONS = {
   overview: "M4 4h7v7H4zM13 4h7v7h-7zM4 13h7v7H4zM13 13h7v7h-7z",
-  participants: "M9 11a3.5 3.5 0 1 0 0-7 3.5 3.5 0 0 0 0 7zM3 20a6 6 0 0 1 12 0M16 4.3a3.5 3.5 0 0 1 0 6.4M18 15a6 6 0 0 1 3 5",
+  participants:
+    "M9 11a3.5 3.5 0 1 0 0-7 3.5 3.5 0 0 0 0 7zM3 20a6 6 0 0 1 12 0M16 4.3a3.5 3.5 0 0 1 0 6.4M18 15a6 6 0 0 1 3 5",
   enroll: "M12 16V4M7 9l5-5 5 5M4 16v4h16v-4",
   gallery: "M3 5h18v14H3zM9 5v14M15 5v14",
   search: "M11 18a7 7 0 1 0 0-14 7 7 0 0 0 0 14zM16 16l5 5",

@@ -22,5 +22,7 @@ export function quality({ seconds, gait_cycles, view, height_px }) {
     gait_cycles != null && `${gait_cycles.toFixed(1)} strides`,
     view && `${view} view`,
     height_px && `${height_px} px tall`,
-  ].filter(Boolean).join(" · ");
+  ]
+    .filter(Boolean)
+    .join(" · ");
 }

@@ -46,7 +46,8 @@ function signOut() {
 function frame(study, current, content) {
   const main = h("main", { tabindex: -1 }, content);
   const link = ([name, [label, , role]]) =>
-    can(role) && h("a", { href: `#/${study.name}/${name}`, "aria-current": name === current && "page" }, icon(name), label);
+    can(role) &&
+    h("a", { href: `#/${study.name}/${name}`, "aria-current": name === current && "page" }, icon(name), label);
   return h(
     "div.frame",
     button("Skip to the content", () => main.focus(), "skip"),
@@ -69,13 +70,26 @@ async function page() {
     const base = `/v1/studies/${name}`;
     study = await get(base);
     const [, show, role] = Object.hasOwn(VIEWS, view) ? VIEWS[view] : VIEWS.overview;
-    if (!can(role)) return frame(study, view, [heading("Not for this key"), empty(`This page needs the ${role} role.`)]);
+    if (!can(role))
+      return frame(study, view, [heading("Not for this key"), empty(`This page needs the ${role} role.`)]);
     const content = await show({ study, base, job, can, me, link: (...parts) => `#/${study.name}/${parts.join("/")}` });
-    const ended = study.ended && note("warning", `This study ended on ${study.ends_on}. Its data is locked, and is erased 30 days later unless an admin extends it.`);
+    const ended =
+      study.ended &&
+      note(
+        "warning",
+        `This study ended on ${study.ends_on}. Its data is locked, and is erased 30 days later unless an admin extends it.`,
+      );
     return frame(study, view, [ended, content]);
   } catch (error) {
     if (error.status === 401) throw error;
-    return frame(study, view, [heading("This page cannot be shown"), problem(error), h("div", button("Try again", () => render()))]);
+    return frame(study, view, [
+      heading("This page cannot be shown"),
+      problem(error),
+      h(
+        "div",
+        button("Try again", () => render()),
+      ),
+    ]);
   }
 }
 
@@ -109,7 +123,8 @@ async function render({ keepScroll = false } = {}) {
   app.ariaBusy = null;
   fill(app, content);
   document.title = `${app.querySelector("h1").textContent} · Gaitway`;
-  if (!document.querySelector("dialog")) (app.querySelector("[autofocus]") ?? app.querySelector("h1")).focus({ preventScroll: true });
+  if (!document.querySelector("dialog"))
+    (app.querySelector("[autofocus]") ?? app.querySelector("h1")).focus({ preventScroll: true });
   app.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center", container: "nearest" });
   if (!keepScroll) scrollTo(0, 0);
 }
@@ -125,5 +140,6 @@ addEventListener("unauthorized", () => {
   render();
 });
 // A clip that misses the drop zone would otherwise replace the page, and end the uploads.
-for (const name of ["dragover", "drop"]) addEventListener(name, (event) => event.target.matches?.("input, textarea") || event.preventDefault());
+for (const name of ["dragover", "drop"])
+  addEventListener(name, (event) => event.target.matches?.("input, textarea") || event.preventDefault());
 render();

@@ -43,7 +43,11 @@ export function chooseWalker(file, { people = [], options = {} }, onDone) {
 
   function draw() {
     const own = people.some((person) => person.target === target.value) ? null : parse(target.value);
-    fill(boxes, people.map((person, place) => inView(person) && outline(person, place + 1)), inView(own) && outline(own, "Walker"));
+    fill(
+      boxes,
+      people.map((person, place) => inView(person) && outline(person, place + 1)),
+      inView(own) && outline(own, "Walker"),
+    );
     people.forEach((person, place) => (choices.children[place].ariaPressed = person.target === target.value));
     const share = (seconds) => `${Math.min((100 * seconds) / video.duration, 100)}%`;
     kept.style.left = share(start.value || 0);
@@ -56,7 +60,10 @@ export function chooseWalker(file, { people = [], options = {} }, onDone) {
   function pointOf(event) {
     const area = video.getBoundingClientRect();
     const within = (offset, length, pixels) => Math.round(Math.min(Math.max(offset / length, 0), 1) * pixels);
-    return [within(event.clientX - area.left, area.width, video.videoWidth), within(event.clientY - area.top, area.height, video.videoHeight)];
+    return [
+      within(event.clientX - area.left, area.width, video.videoWidth),
+      within(event.clientY - area.top, area.height, video.videoHeight),
+    ];
   }
 
   function setBox([xa, ya], [xb, yb]) {
@@ -66,11 +73,14 @@ export function chooseWalker(file, { people = [], options = {} }, onDone) {
 
   function click([x, y]) {
     const offCentre = ({ box }) => Math.abs((box[0] + box[2]) / 2 - x);
-    const hit = people.filter((it) => inView(it) && it.box[0] <= x && x <= it.box[2] && it.box[1] <= y && y <= it.box[3]);
+    const hit = people.filter(
+      (it) => inView(it) && it.box[0] <= x && x <= it.box[2] && it.box[1] <= y && y <= it.box[3],
+    );
     if (hit.length) return choose(hit.sort((a, b) => offCentre(a) - offCentre(b))[0]);
     // As tall as the people who were found, or else half of the picture, and shaped like a walker.
     const tall = people.length ? Math.max(...people.map(({ box }) => box[3] - box[1])) : video.videoHeight / 2;
-    const corner = (sign) => [x + (sign * tall) / 5, y + (sign * tall) / 2].map((value) => Math.max(Math.round(value), 0));
+    const corner = (sign) =>
+      [x + (sign * tall) / 5, y + (sign * tall) / 2].map((value) => Math.max(Math.round(value), 0));
     setBox(corner(-1), corner(1));
   }
 
@@ -89,36 +99,63 @@ export function chooseWalker(file, { people = [], options = {} }, onDone) {
   const transport = h("div.transport", play, h("div.timeline", position, h("div.track", kept)), clock);
   function cannotShow() {
     screen.hidden = transport.hidden = true;
-    fill(warning, note("warning", "This browser cannot play the file. Open it in a video player, and choose by the times and places below."));
+    fill(
+      warning,
+      note(
+        "warning",
+        "This browser cannot play the file. Open it in a video player, and choose by the times and places below.",
+      ),
+    );
   }
   video.addEventListener("error", cannotShow);
-  video.addEventListener("loadedmetadata", () => {
+  video.addEventListener("loadedmetadata", async () => {
     if (!video.videoWidth) return cannotShow();
+    if (video.duration === Infinity) {
+      video.currentTime = 1e9; // A browser's own recording tells its length only once its end has been seen.
+      await new Promise((found) => video.addEventListener("seeked", found, { once: true }));
+    }
     position.max = video.duration;
     screen.style.setProperty("--shape", video.videoWidth / video.videoHeight);
     video.currentTime = (parse(target.value) ?? people[0])?.seconds ?? 0;
   });
 
-  const label = ({ seconds, box }, place) => `Person ${place + 1} (${seconds.toFixed(1)} s, ${box[0]} px from the left)`;
-  fill(choices, people.map((person, place) => button(label(person, place), () => choose(person))));
+  const label = ({ seconds, box }, place) =>
+    `Person ${place + 1} (${seconds.toFixed(1)} s, ${box[0]} px from the left)`;
+  fill(
+    choices,
+    people.map((person, place) => button(label(person, place), () => choose(person))),
+  );
   const edge = (name, control) =>
-    h("div.edge", field(`${name} (seconds)`, control), button(`${name} here`, () => ((control.value = now()), draw())));
+    h(
+      "div.edge",
+      field(`${name} (seconds)`, control),
+      button(`${name} here`, () => ((control.value = now()), draw())),
+    );
   const fields = [
     h("p", "Click the walker, or drag a box around them. To trim, move to a moment and start or end there."),
-    warning, screen, transport, choices,
+    warning,
+    screen,
+    transport,
+    choices,
     row(edge("Start", start), edge("End", end), field("Walker's box", target)),
   ];
-  const element = dialog("Choose the walker", form(fields, "Use this walk", (values) => {
-    const [from, to] = [values.start, values.end].map((text) => (text === "" ? null : Number(text)));
-    const chosen = parse(values.target);
-    if (values.target && !chosen) throw new Error("The box is a time and two corners, such as 2.5:100,40,220,380.");
-    if (to != null && to <= (from ?? 0)) throw new Error("The end must come after the start.");
-    if (chosen && (chosen.seconds < (from ?? 0) || chosen.seconds > (to ?? Infinity))) {
-      throw new Error(`The walker was chosen at ${chosen.seconds} s, outside the interval. Click them at a moment within it.`);
-    }
-    element.close();
-    onDone({ target: chosen?.target, start: from, end: to });
-  }), "wide");
+  const element = dialog(
+    "Choose the walker",
+    form(fields, "Use this walk", (values) => {
+      const [from, to] = [values.start, values.end].map((text) => (text === "" ? null : Number(text)));
+      const chosen = parse(values.target);
+      if (values.target && !chosen) throw new Error("The box is a time and two corners, such as 2.5:100,40,220,380.");
+      if (to != null && to <= (from ?? 0)) throw new Error("The end must come after the start.");
+      if (chosen && (chosen.seconds < (from ?? 0) || chosen.seconds > (to ?? Infinity))) {
+        throw new Error(
+          `The walker was chosen at ${chosen.seconds} s, outside the interval. Click them at a moment within it.`,
+        );
+      }
+      element.close();
+      onDone({ target: chosen?.target, start: from, end: to });
+    }),
+    "wide",
+  );
   element.addEventListener("close", () => URL.revokeObjectURL(video.src));
   draw();
 }

@@ -8,11 +8,20 @@ export const badge = (text, tone = "") => h(`span.badge.${tone}`, text);
 export const note = (tone, ...content) => h(`div.note.${tone}`, { role: tone === "bad" ? "alert" : null }, content);
 export const problem = (error) => note("bad", error.message);
 export const empty = (title, ...advice) => h("div.empty", h("strong", title), h("p", advice));
-export const stat = (value, label, detail) => h("div.stat", h("span", label), h("strong", value), detail && h("small", detail));
-export const facts = (pairs) => h("dl.facts", Object.entries(pairs).map(([name, value]) => [h("dt", name), h("dd", value)]));
+export const stat = (value, label, detail) =>
+  h("div.stat", h("span", label), h("strong", value), detail && h("small", detail));
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    Object.entries(pairs).map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 
 export function heading(title, summary, ...actions) {
-  return h("header.heading", h("div", h("h1", { tabindex: -1 }, title), summary && h("p", summary)), h("div.actions", actions));
+  return h(
+    "header.heading",
+    h("div", h("h1", { tabindex: -1 }, title), summary && h("p", summary)),
+    h("div.actions", actions),
+  );
 }
 
 export const card = (title, ...content) => h("section.card", title && h("h2", title), content);
@@ -51,11 +60,16 @@ export function field(label, control, hint) {
   return h("div.field", h("label", { for: control.id }, label), control, hint && h("small", { id }, hint));
 }
 
-export const input = (name, attributes) => h("input", { name, autocomplete: "off", spellcheck: "false", ...attributes });
+export const input = (name, attributes) =>
+  h("input", { name, autocomplete: "off", spellcheck: "false", ...attributes });
 export const row = (...fields) => h("div.row", fields);
 
 export function select(name, options, chosen) {
-  return h("select", { name }, options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+  return h(
+    "select",
+    { name },
+    options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
+  );
 }
 
 export function checkbox(name, label, attributes) {
@@ -67,10 +81,15 @@ export function form(fields, label, onSubmit, look = "primary") {
   const errors = h("div");
   const submit = h(`button.${look}`, { type: "submit" }, label);
   const element = h("form", fields, errors, h("div.actions", submit));
+  element.addEventListener("input", () => fill(errors));
   element.addEventListener("submit", (event) => {
     event.preventDefault();
     fill(errors);
-    whileBusy(submit, () => onSubmit(Object.fromEntries(new FormData(element))), (error) => fill(errors, problem(error)));
+    whileBusy(
+      submit,
+      () => onSubmit(Object.fromEntries(new FormData(element))),
+      (error) => fill(errors, problem(error)),
+    );
   });
   return element;
 }
@@ -78,27 +97,50 @@ export function form(fields, label, onSubmit, look = "primary") {
 /** A modal dialog, which the browser keeps the focus in and closes on Escape. */
 export function dialog(title, content, look = "") {
   const element = h(`dialog.${look}`, { "aria-label": title, onclose: () => element.remove() });
-  fill(element, h("h2", title), content, button("×", () => element.close(), "close", "Close"));
+  fill(
+    element,
+    h("h2", title),
+    content,
+    button("×", () => element.close(), "close", "Close"),
+  );
   document.body.append(element);
   element.showModal();
   return element;
 }
 
 export function formDialog(title, fields, label, onSubmit, look) {
-  const element = dialog(title, form(fields, label, async (values) => {
-    await onSubmit(values);
-    element.close();
-  }, look));
+  const element = dialog(
+    title,
+    form(
+      fields,
+      label,
+      async (values) => {
+        await onSubmit(values);
+        element.close();
+      },
+      look,
+    ),
+  );
 }
 
 /** `columns` maps each heading to its cell's function. On a narrow screen, a row becomes a labelled list. */
 export function table(columns, rows) {
-  const head = Object.keys(columns).map((name) => h("th", { scope: "col" }, h(name === "Actions" ? "span.unseen" : "span", name)));
-  return h("table", h("thead", h("tr", head)), h("tbody", rows.map((item) => tableRow(columns, item))));
+  const head = Object.keys(columns).map((name) =>
+    h("th", { scope: "col" }, h(name === "Actions" ? "span.unseen" : "span", name)),
+  );
+  return h(
+    "table",
+    h("thead", h("tr", head)),
+    h(
+      "tbody",
+      rows.map((item) => tableRow(columns, item)),
+    ),
+  );
 }
 
 function tableRow(columns, item) {
-  const cell = ([name, content]) => h("td", { "data-label": name }, h(name === "Actions" ? "div.actions" : "div", content(item)));
+  const cell = ([name, content]) =>
+    h("td", { "data-label": name }, h(name === "Actions" ? "div.actions" : "div", content(item)));
   return h("tr", Object.entries(columns).map(cell));
 }
 
@@ -122,7 +164,10 @@ export async function paged(path, query, show) {
 /** A place that fills when the promise is kept, so that a slow part holds nothing else up. */
 export function later(promise) {
   const element = h("div", h("div.loading", { role: "status", "aria-label": "Loading" }));
-  promise.then((content) => fill(element, content), (error) => fill(element, problem(error)));
+  promise.then(
+    (content) => fill(element, content),
+    (error) => fill(element, problem(error)),
+  );
   return element;
 }
 
@@ -131,4 +176,5 @@ export function progress(label, share) {
   return h("div.progress", h("span", label), h("progress", { max: 1, value: share || null, "aria-label": label }));
 }
 
-export const jobProgress = (job, doing) => progress(job.status === "queued" ? "Waiting for a worker" : doing, job.progress);
+export const jobProgress = (job, doing) =>
+  progress(job.status === "queued" ? "Waiting for a worker" : doing, job.progress);

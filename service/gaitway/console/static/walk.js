@@ -6,7 +6,7 @@ import { button } from "./ui.js";
 
 const SIDE = 64;
 const LANDMARKS = 33;
-const [WIDTH, HEIGHT, MARGIN] = [384, 288, 22];
+const [WIDTH, HEIGHT, MARGIN] = [384, 276, 20];
 // Chains of BlazePose landmarks. The walker's own left and right keep their colours from every side.
 const LIMBS = [
   ["#ffb454", [12, 14, 16, 20], [24, 26, 28, 30, 32, 28]],
@@ -48,7 +48,11 @@ export async function loadWalk(path) {
 export function walkFigure(loading, caption) {
   const stage = h("div.stage");
   loading.then(
-    (walk) => fill(stage, walk.silhouettes || walk.keypoints ? animated(walk, caption) : h("span", "Nothing to draw: pose values only")),
+    (walk) =>
+      fill(
+        stage,
+        walk.silhouettes || walk.keypoints ? animated(walk, caption) : h("span", "Nothing to draw: pose values only"),
+      ),
     (error) => fill(stage, h("span", { title: error.message }, "No preview")),
   );
   return h("figure.walk", stage, h("figcaption", caption));
@@ -64,7 +68,9 @@ function animated(walk, caption) {
     if (frame === shown) return;
     shown = frame;
     context.clearRect(0, 0, WIDTH, HEIGHT);
-    panels.forEach((draw, place) => draw(context, walk, frame, (WIDTH * (place + 0.5)) / panels.length));
+    panels.forEach((draw, place) =>
+      draw(context, walk, frame, WIDTH * (panels.length > 1 ? [0.28, 0.74][place] : 0.5)),
+    );
   });
   return canvas;
 }
@@ -95,9 +101,12 @@ function drawFigure(context, { keypoints }, frame, centre) {
     for (const chain of chains) chain.forEach((index, place) => context[place ? "lineTo" : "moveTo"](...at(index)));
     context.stroke();
   }
-  const [left, right] = [at(7), at(8)];
+  const between = (one, other) => at(one).map((value, axis) => (value + at(other)[axis]) / 2);
+  const [[x, y], shoulders] = [between(7, 8), between(11, 12)];
   context.strokeStyle = LIMBS[1][0];
   context.beginPath();
-  context.arc((left[0] + right[0]) / 2, (left[1] + right[1]) / 2, head - 2, 0, 2 * Math.PI);
+  const neck = Math.atan2(shoulders[1] - y, shoulders[0] - x);
+  context.arc(x, y, head - 2, neck, neck + 2 * Math.PI);
+  context.lineTo(...shoulders);
   context.stroke();
 }

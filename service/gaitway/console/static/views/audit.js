@@ -26,14 +26,44 @@ export async function audit({ base }) {
   const show = async (filter) => fill(list, await paged(`${base}/audit`, { ...filter, newest_first: true }, draw));
   async function verify({ head }) {
     const found = await get(`${base}/audit/verify`, { head: head.trim() });
-    fill(verdict, found.ok
-      ? note("good", h("strong", `The chain of ${format.count(found.entries, "entry", "entries")} is intact.`), h("p", "Keep its head outside this service: ", h("code", found.head)))
-      : note("bad", h("strong", `The chain is broken${found.broken_at == null ? "" : ` at entry ${found.broken_at}`}.`), h("p", found.problem)));
+    fill(
+      verdict,
+      found.ok
+        ? note(
+            "good",
+            h("strong", `The chain of ${format.count(found.entries, "entry", "entries")} is intact.`),
+            h("p", "Keep its head outside this service: ", h("code", found.head)),
+          )
+        : note(
+            "bad",
+            h("strong", `The chain is broken${found.broken_at == null ? "" : ` at entry ${found.broken_at}`}.`),
+            h("p", found.problem),
+          ),
+    );
   }
   await show({});
   return [
-    heading("Audit trail", "Every use of personal data and every refusal, chained by hash.", button("Download CSV", async () => save(await file(`${base}/audit/export`), "audit.csv"))),
-    h("div.card.inline", form(field("An earlier head", input("head", { placeholder: "Optional: with it, a cut tail shows too" })), "Verify the chain", verify), verdict),
-    card(null, h("div.inline", form(row(field("Participant", input("participant")), field("Action", input("action"))), "Filter", show, "")), list),
+    heading(
+      "Audit trail",
+      "Every use of personal data and every refusal, chained by hash.",
+      button("Download CSV", async () => save(await file(`${base}/audit/export`), "audit.csv")),
+    ),
+    h(
+      "div.card.inline",
+      form(
+        field("An earlier head", input("head", { placeholder: "Optional: with it, a cut tail shows too" })),
+        "Verify the chain",
+        verify,
+      ),
+      verdict,
+    ),
+    card(
+      null,
+      h(
+        "div.inline",
+        form(row(field("Participant", input("participant")), field("Action", input("action"))), "Filter", show, ""),
+      ),
+      list,
+    ),
   ];
 }

@@ -23,17 +23,34 @@ export async function result({ base, job: id, link }) {
   const matched = decision === "match" ? candidates[0] : null;
   const summary = [format.moment(job.created_at), format.quality(quality)].filter(Boolean).join(" · ");
   return [
-    heading(job.kind === "search" ? "Search result" : "Verification", summary, playButton(), h("a.button.primary", { href: link("search") }, "New search")),
+    heading(
+      job.kind === "search" ? "Search result" : "Verification",
+      summary,
+      playButton(),
+      h("a.button.primary", { href: link("search") }, "New search"),
+    ),
     verdict(job, matched, link),
     [...new Set([...warnings, ...(quality.warnings ?? [])])].map((text) => note("warning", text)),
     candidates.length
       ? h(
           "section.card.candidates",
-          h("header", h("h2", "Nearest walks"), legend(parts), later(profile.then((it) => it && profileLegend(it, scene.threshold)))),
-          h("ol", candidates.map((candidate, place) => candidateRow(scene, candidate, place, candidate === matched))),
+          h(
+            "header",
+            h("h2", "Nearest walks"),
+            legend(parts),
+            later(profile.then((it) => it && profileLegend(it, scene.threshold))),
+          ),
+          h(
+            "ol",
+            candidates.map((candidate, place) => candidateRow(scene, candidate, place, candidate === matched)),
+          ),
         )
       : card(null, empty("No candidates", "No enrolled walk fits this search.")),
-    h("small", `Model ${format.shortId(bundle)}${extractor ? `, extractor ${extractor}` : ""}.`, job.expires_at && ` This result is deleted on ${format.moment(job.expires_at)}.`),
+    h(
+      "small",
+      `Model ${format.shortId(bundle)}${extractor ? `, extractor ${extractor}` : ""}.`,
+      job.expires_at && ` This result is deleted on ${format.moment(job.expires_at)}.`,
+    ),
   ];
 }
 
@@ -43,7 +60,6 @@ function verdict({ kind, result: { decision, confidence, participant } }, matche
     no_match: kind === "search" ? "No match in the gallery" : `No match with ${participant}`,
     uncalibrated: "Ranking only: this is not an identification",
   };
-  const interval = confidence.error_interval?.map(format.percent).join(" to ");
   return h(
     "section.verdict",
     { "data-decision": decision },
@@ -51,7 +67,11 @@ function verdict({ kind, result: { decision, confidence, participant } }, matche
     h(
       "div",
       h("h2", titles[decision]),
-      h("p", decision === "uncalibrated" && "Somebody always comes first, even for a stranger. ", confidence.explanation, interval && ` The first rate's 95% interval is ${interval}.`),
+      h(
+        "p",
+        decision === "uncalibrated" && "Somebody always comes first, even for a stranger. ",
+        confidence.explanation,
+      ),
     ),
     decision === "uncalibrated" && h("a.button", { href: link("calibrate") }, "Calibrate"),
   );
@@ -74,8 +94,21 @@ function candidateRow({ base, probe, profile, threshold, span }, candidate, plac
       h("h3", h("span.rank", place + 1), participant, matched && badge("Match", "good")),
       h("p.distance", h("strong", format.distance(distance)), " distance"),
       h("div.parts", { "aria-hidden": "true" }, Object.entries(parts).map(segment)),
-      h("small", Object.entries(parts).map(([name, share]) => `${name} ${format.distance(share)}`).join(" + ")),
+      h(
+        "small",
+        Object.entries(parts)
+          .map(([name, share]) => `${name} ${format.distance(share)}`)
+          .join(" + "),
+      ),
     ),
-    later(profile.then((it) => it && [profileChart(it, { threshold, mark: distance, span, height: 96 }), h("small", placeAmong(it, distance))])),
+    later(
+      profile.then(
+        (it) =>
+          it && [
+            profileChart(it, { threshold, mark: distance, span, height: 96 }),
+            h("small", placeAmong(it, distance)),
+          ],
+      ),
+    ),
   );
 }

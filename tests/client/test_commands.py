@@ -74,6 +74,11 @@ def test_searches_and_their_jobs(cli, study):
     assert cli(f"job cancel {job} --json")["status"] == "succeeded"
     assert cli("job list --limit 1 --json") == [cli(f"job show {job} --json")]
     assert cli("job list --kind enrollment").count("succeeded") == 3
+    Path("notes.mp4").write_text("not a video")
+    job = cli("search notes.mp4 --consent form --no-wait --json")["id"]
+    assert "unreadable_clip" in cli(f"job wait {job}", status=1)
+    assert cli("job list --status failed").split()[-1] == "unreadable_clip"
+    assert "what to do" in cli(f"job show {job}")
 
 
 def test_enrolments(cli, study):

@@ -70,7 +70,9 @@ def show(item: "BaseModel", as_json: bool, omit: Iterable[str] = ()) -> None:
 
 def _flat(item: "BaseModel") -> dict[str, Any]:
     fields = item.model_dump()
-    consent = fields.pop("consent", {})
+    consent, error = fields.pop("consent", {}), fields.get("error")
+    if "error" in fields:
+        fields |= {"error": error and error["code"], "what_to_do": error and error["detail"]}
     return {**fields, **consent}
 
 

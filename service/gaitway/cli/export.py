@@ -9,6 +9,7 @@ from typer import Argument, Option
 from gaitway.cli.display import say
 from gaitway.cli.output import JsonFlag, print_json
 from gaitway.cli.remote import Participants, Replace, StudyName, Tags, Visits, finish, open_study, require_new
+from gaitway_models.errors import GaitwayError
 
 app = typer.Typer()
 
@@ -34,6 +35,8 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Take data out of a study. For stewards. Erasure cannot reach the copy, so its receipt will name you."""
+    if kind == "participant" and (len(participants or ()) != 1 or tags or visits or purpose):
+        raise GaitwayError("invalid_request", "Give one --participant, and no --tag, --visit or --purpose.")
     require_new(out, replace)
     study = open_study(study_name)
     result = finish(study.submit_export(kind, purpose=purpose, participants=participants, tags=tags, visits=visits))

@@ -78,6 +78,8 @@ def update(
     """Change a study, or move it to another model. For admins."""
     from gaitway.api.schemas import SwitchResult
 
+    if all(change is None for change in (purpose, approval, ends_on, model)):
+        raise GaitwayError("invalid_request", "Say what to change: --purpose, --approval, --ends-on or --model.")
     study = open_study(name)
     info = study.update(purpose=purpose, approval=approval, ends_on=ends_on, model=model)
     if model and info.job and not no_wait:

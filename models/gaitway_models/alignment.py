@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -13,6 +13,12 @@ Variant = Literal["standard", "ccpg"]
 _MIN_MASK_SUM = 10_000
 _CELLS = 64  # Blobs are told apart on a grid of about this many cells down the mask.
 _MIN_SOFT_HEIGHT = 8
+
+
+class Blob(NamedTuple):
+    pixels: NDArray[np.float32]
+    left: int  # Its place in the mask.
+    top: int
 
 
 def align_mask(mask: NDArray[np.uint8], size: int = 64, variant: Variant = "standard") -> NDArray[np.uint8] | None:
@@ -49,9 +55,9 @@ def align_soft(mask: NDArray[np.float32], size: int = 64) -> NDArray[np.uint8] |
 
     The mask should be a crop around the person, such as BlazePose's 256 x 256 one.
     """
-    body = _main_blob(mask)
-    if body is None:
+    if (blob := main_blob(mask)) is None:
         return None
+    body = blob.pixels
     # A row counts once its peak passes one half; the edge lies where the peaks, joined by lines, cross that level.
     peaks = np.concatenate(([0], body.max(axis=1), [0]))
     rows = np.flatnonzero(peaks > 0.5)
@@ -72,7 +78,7 @@ def align_soft(mask: NDArray[np.float32], size: int = 64) -> NDArray[np.uint8] |
     return np.asarray(cv2.convertScaleAbs(averaged, alpha=255), np.uint8)
 
 
-def _main_blob(mask: NDArray[np.float32]) -> NDArray[Any] | None:
+def main_blob(mask: NDArray[np.float32]) -> Blob | None:
     """The largest blob with whatever nearly touches it, such as a foot, cut to its bounding box."""
     cell = max(1, mask.shape[0] // _CELLS)
     solid = (mask[cell // 2 :: cell, cell // 2 :: cell] > 0.5).view(np.uint8)
@@ -83,4 +89,4 @@ def _main_blob(mask: NDArray[np.float32]) -> NDArray[Any] | None:
     x, y, width, height = stats[largest, :4]
     kept = (labels[y : y + height, x : x + width] == largest).repeat(cell, axis=0).repeat(cell, axis=1)
     window = mask[y * cell : (y + height) * cell, x * cell : (x + width) * cell]
-    return np.asarray(window * kept[: window.shape[0], : window.shape[1]], np.float32)
+    return Blob(window * kept[: window.shape[0], : window.shape[1]], int(x * cell), int(y * cell))

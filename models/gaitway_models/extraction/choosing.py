@@ -13,10 +13,10 @@ from gaitway_models.extraction import gait
 from gaitway_models.extraction.base import Quality, Target, View
 from gaitway_models.extraction.body import HEIGHTS_A_CROP, MIN_HEIGHT, Body, shade_distance
 from gaitway_models.extraction.track import Track
-from gaitway_models.sequence import MIN_SENT_FRAMES
 
 MIN_SECONDS = 0.6  # About one step.
 
+_MIN_FRAMES = 6
 _GOOD_HEIGHT = 100
 _GOOD_CYCLES = 2.0
 _SWINGS_ON_THE_SPOT = 8  # Two cycles make a walk even without progress: a treadmill, or a camera that follows.
@@ -72,7 +72,9 @@ class Walk:
 
 def is_walker(track: Track) -> bool:
     """Clearly so, or else for nearly all the time that they are seen."""
-    return _clearly_walks(track) or (bool(track.steps.walking.mean() >= _MOSTLY) and _travel(track) >= _MIN_TRAVEL)
+    return _clearly_walks(track) or (
+        bool(track.steps.walking.mean() >= _MOSTLY) and _travel(track, MIN_SECONDS) >= _MIN_TRAVEL
+    )
 
 
 def choose_walk(tracks: list[Track], most: int) -> Walk:
@@ -95,10 +97,10 @@ def choose_walk(tracks: list[Track], most: int) -> Walk:
 
 
 def _min_frames(fps: float) -> int:
-    return max(MIN_SENT_FRAMES, math.ceil(MIN_SECONDS * fps))
+    return max(_MIN_FRAMES, math.ceil(MIN_SECONDS * fps))
 
 
-def _travel(track: Track, least_seconds: float = 0) -> float:
+def _travel(track: Track, least_seconds: float) -> float:
     """How far the person gets in one stretch of walking, in body heights: across the picture, or towards the camera."""
     ticks, furthest = np.array(track.walking_ticks), 0.0
     for stretch in np.split(ticks, np.flatnonzero(np.diff(ticks) > _MAX_GAP_SECONDS * track.fps) + 1):
@@ -165,11 +167,15 @@ def _too_few(frames: int, fps: float) -> GaitwayError:
 
 
 def _several_people(walkers: list[Track]) -> GaitwayError:
-    together = set.intersection(*(set(track.usable_ticks) for track in walkers))
+    def room(tick: int) -> float:
+        crops = (track.bodies[tick].crop for track in walkers)
+        return min(min(math.dist(one[:2], other[:2]) / one.side, 1) for one, other in combinations(crops, 2))
+
+    together = sorted(set.intersection(*(set(track.usable_ticks) for track in walkers)))
     people = []
     for track in walkers:
-        ticks = sorted(together) or track.usable_ticks or track.ticks
-        tick = ticks[len(ticks) // 2]
+        ticks = together or track.usable_ticks or track.ticks
+        tick = max(together, key=room) if together else ticks[len(ticks) // 2]
         x1, y1, x2, y2 = (max(0, round(corner)) for corner in track.bodies[tick].box)
         target = Target(round(tick / track.fps, 3), (x1, y1, x2, y2))
         people.append({"seconds": target.seconds, "box": list(target.box), "target": str(target)})

@@ -21,6 +21,7 @@ _MIN_BLOB = 24  # Pixels of the picture, in height.
 _BLOBS_A_SCAN = 3
 _RETRY_SCANS = 4  # Before a place that held nobody is looked at again.
 _MIN_TILE = 110
+_AHEAD = 0.6  # Crops. The tile then just leaves out the person themself.
 _BAR_NOISE = 3
 _SURE = 0.9
 _SETTLING_LOOKS = 4
@@ -52,6 +53,12 @@ class Finder:
             self._sweep = self._sweep or cycle(tiles(picture, levels=2))
             for tile in islice(self._sweep, 1 if taken else 3):
                 yield from self.in_tile(picture, tile, taken)
+
+    def beside(self, picture: Picture, crop: Crop, way: float, taken: list[Box]) -> Iterator[Body]:
+        """People to the left (-1) or right (1) of someone. Who stands there shows no movement, yet may be passed."""
+        x = crop.x + way * _AHEAD * crop.side
+        if 0 < (x + crop.x) / 2 < picture.width:
+            yield from self.in_tile(picture, Crop(x, crop.y, crop.side), taken)
 
     def around(self, picture: Picture, box: Box, taken: list[Box]) -> Iterator[Body]:
         """The person whom the box fits or, failing that, those near it."""

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gaitway_models.alignment import align_soft
+from gaitway_models.alignment import align_soft, main_blob
 from gaitway_models.extraction.base import Box
 from gaitway_models.extraction.picture import Crop
 
@@ -11,35 +11,38 @@ Silhouette = NDArray[np.uint8] | None
 
 # In heights of the mask.
 _OVERHANG = 0.025  # Past the border, where the picture's edge pixels repeat.
-_NEAR_THE_TOP, _HEAD_DEPTH, _HEAD_WIDTH = 0.3, 0.09, 0.19
+_HEAD_DEPTH = 0.09
+_HEAD_WIDTHS = ((0.06, 0.18), (0.3, 0.25))  # This near the top, a wider head is shoulders. Hair and hats need room.
 
 
 def whole_silhouette(mask: NDArray[np.float32], crop: Crop, visible: Box | None, size: int) -> Silhouette:
     """`mask` holds probabilities and covers `crop`. Without `visible`, a cut-off body is kept."""
-    if visible and _is_cut_off(mask > 0.5, (np.reshape(visible, (2, 2)) - crop[:2]) / crop.side + 0.5):
-        return None
-    return align_soft(mask, size)
+    return None if visible and _is_cut_off(mask, crop, visible) else align_soft(mask, size)
 
 
 def mask_box(mask: NDArray[np.float32], crop: Crop) -> Box | None:
-    """In pixels of the picture."""
-    solid = mask > 0.5
-    columns, rows = np.flatnonzero(solid.any(axis=0)), np.flatnonzero(solid.any(axis=1))
-    if not len(rows):
+    """Around the body, in pixels of the picture."""
+    outline = _outline(mask, crop)
+    return outline[0] if outline else None
+
+
+def _outline(mask: NDArray[np.float32], crop: Crop) -> tuple[Box, NDArray[np.float64]] | None:
+    """The body's box, and its width in each row as a share of its height."""
+    if (blob := main_blob(mask)) is None:
         return None
-    corners = np.array([[columns[0], rows[0]], [columns[-1] + 1, rows[-1] + 1]]) / len(mask)
-    x1, y1, x2, y2 = ((corners - 0.5) * crop.side + crop[:2]).ravel().tolist()
-    return x1, y1, x2, y2
+    solid = blob.pixels > 0.5
+    columns, rows = np.flatnonzero(solid.any(axis=0)), np.flatnonzero(solid.any(axis=1))
+    corners = np.array([[columns[0], rows[0]], [columns[-1] + 1, rows[-1] + 1]]) + np.array([blob.left, blob.top])
+    x1, y1, x2, y2 = ((corners / len(mask) - 0.5) * crop.side + crop[:2]).ravel().tolist()
+    widths = np.count_nonzero(solid[rows[0] : rows[-1] + 1], axis=1)
+    return (x1, y1, x2, y2), widths / len(widths)
 
 
-def _is_cut_off(solid: NDArray[np.bool_], borders: NDArray[np.float64]) -> bool:
+def _is_cut_off(mask: NDArray[np.float32], crop: Crop, visible: Box) -> bool:
     """The landmark network finds a face on a headless trunk, but the mask then begins at the shoulders."""
-    widths = np.count_nonzero(solid, axis=1)
-    rows = np.flatnonzero(widths)
-    if not len(rows):
+    if (outline := _outline(mask, crop)) is None:
         return True
-    height = rows[-1] + 1 - rows[0]
-    top, bottom = borders[:, 1] * len(solid)
-    headless = widths[: rows[0] + 1 + int(_HEAD_DEPTH * height)].max() > _HEAD_WIDTH * height
-    overhang = max(top - rows[0], rows[-1] + 1 - bottom)
-    return bool(overhang > _OVERHANG * height or (headless and rows[0] - top < _NEAR_THE_TOP * height))
+    (_, top, _, bottom), widths = outline
+    above, below = (top - visible[1]) / (bottom - top), (visible[3] - bottom) / (bottom - top)
+    head = widths[: 1 + int(_HEAD_DEPTH * len(widths))].max()
+    return min(above, below) < -_OVERHANG or any(above < near and head > widest for near, widest in _HEAD_WIDTHS)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gaitway_models.extraction import gait
-from gaitway_models.extraction.body import Body, shade_distance
+from gaitway_models.extraction.body import Body, core, shade_distance, shared_area
 from gaitway_models.extraction.finding import crop_change
 from gaitway_models.extraction.picture import Crop
 
@@ -20,6 +20,8 @@ _DOUBT_SECONDS = 0.5  # Out of sight.
 _SPEED_SECONDS = 0.4  # Over which the speed is measured.
 _SHADE_SECONDS = 1.2  # Limbs cover and bare each other, so a whole stride's shades are remembered.
 _REST_SECONDS = 1.2
+_AHEAD_SECONDS = 0.6
+_MIN_WAY = 0.04  # Of the crop.
 
 
 @dataclass(eq=False)
@@ -39,6 +41,11 @@ class Track:
             self._feet.update(zip(new, gait.feet_of([self.bodies[tick] for tick in new]), strict=True))
         feet, crops = [self._feet[tick] for tick in ticks], [self.bodies[tick].crop for tick in ticks]
         return np.array(ticks) / self.fps, np.array(feet), np.array(crops)
+
+    def seen_beside(self, other: "Track") -> bool:
+        """Only this proves that two tracks are two people."""
+        both = self.bodies.keys() & other.bodies.keys()
+        return any(not shared_area(core(self.bodies[tick].crop), core(other.bodies[tick].crop)) for tick in both)
 
     @property
     def steps(self) -> gait.Steps:
@@ -60,14 +67,19 @@ class Follower:
     """Predicts where the person is next, and knows them when it sees them."""
 
     def __init__(self, track: Track, tick: int) -> None:
+        """`tick` is an end of the track so far, and the follower leads away from the rest."""
         self.track = track
-        self._recent = [tick]  # In the order of following.
-        self._shades = deque([track.bodies[tick].shades], math.ceil(_SHADE_SECONDS * track.fps))
+        near = (each for each in track.bodies if abs(each - tick) <= _SHADE_SECONDS * track.fps)
+        self._recent = sorted(near, key=lambda each: -abs(each - tick))  # In the order of following.
+        self._shades = deque(
+            (track.bodies[each].shades for each in self._recent), math.ceil(_SHADE_SECONDS * track.fps)
+        )
         self._seen_whole = track.bodies[tick].whole
         self._side = track.bodies[tick].crop.side
         self.interrupted = False  # Hidden, missed or too near someone else since last seen.
         self.crowded = False  # The last of those.
         self.resting = False
+        self._looked_ahead: int | None = None
 
     def unseen_seconds(self, tick: int) -> float:
         return abs(tick - self._recent[-1]) / self.track.fps
@@ -78,6 +90,17 @@ class Follower:
         now, then = self.track.bodies[last].crop, self.track.bodies[earlier].crop
         ahead = (tick - last) / (last - earlier) if last != earlier else 0
         return Crop(now.x + ahead * (now.x - then.x), now.y, self._side)
+
+    @property
+    def way(self) -> float:
+        """Left (-1) or right (1) in the order of following, or 0 for someone who hardly moves across."""
+        now, then = (self.track.bodies[self._recent[end]].crop for end in (-1, 0))
+        return math.copysign(1, now.x - then.x) if abs(now.x - then.x) > _MIN_WAY * now.side else 0
+
+    def due_a_look_ahead(self, tick: int) -> bool:
+        if due := self._looked_ahead is None or abs(tick - self._looked_ahead) >= _AHEAD_SECONDS * self.track.fps:
+            self._looked_ahead = tick
+        return due
 
     def unlikeness(self, body: Body) -> float:
         return shade_distance(body.shades, np.array(self._shades), spare=1)  # A limb's points often miss the limb.

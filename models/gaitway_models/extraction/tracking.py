@@ -6,6 +6,7 @@ people overlap, neither is looked at: each is expected to carry on as before, an
 
 from collections.abc import Generator, Iterable
 from contextlib import closing
+from itertools import chain
 
 from gaitway_models.errors import GaitwayError
 from gaitway_models.extraction.base import Box, ExtractOptions, Progress, Target
@@ -74,6 +75,11 @@ class Tracker:
 
     def only(self, target: Target) -> Track:
         self._target, frame = self._find(target)
+        crop = self._target.bodies[frame.tick].crop
+        taken = [core(crop)]
+        for body in chain(*(self._finder.beside(frame.picture, crop, way, taken) for way in (-1, 1))):
+            taken.append(core(body.crop))
+            self._begin(body, frame)
         self._follow_both_ways(self._target, frame.tick)
         return self._target
 
@@ -110,8 +116,12 @@ class Tracker:
 
     def _follow_both_ways(self, track: Track, tick: int, scan: bool = True) -> None:
         later, earlier = range(tick + 1, self._ticks.stop), range(self._ticks.start, tick)
-        for forwards, frames in ((True, self._clip.frames(later)), (False, backwards(self._clip, earlier))):
-            self._run(frames, [Follower(track, tick)], forwards, leader=track, scan=scan)
+        followers = [Follower(each, tick) for each in self._tracks if each.ticks == [tick]]
+        self._run(self._clip.frames(later), followers, forwards=True, leader=track, scan=scan)
+        # Those who were found just after the tick may have crossed the person just before it.
+        present = [each for each in self._tracks if 0 <= each.ticks[0] - tick <= 2 * _SCAN_SECONDS * self._clip.fps]
+        followers = [Follower(each, each.ticks[0]) for each in present]
+        self._run(backwards(self._clip, earlier), followers, forwards=False, leader=track, scan=scan)
 
     def _run(
         self,
@@ -152,13 +162,17 @@ class Tracker:
     def _scan(self, followers: list[Follower], frame: Frame, recent: Recent, catch_up: bool) -> None:
         self._visible = visible_box(frame.picture)
         before = recent.frames[-min(len(recent.frames), max(1, round(_MOTION_SECONDS * self._clip.fps)))]
-        expected = [core(follower.predict(frame.tick)) for follower in followers]
+        expected = {follower: core(follower.predict(frame.tick)) for follower in followers}
         taken = [
             box
-            for follower, box in zip(followers, expected, strict=True)
-            if not follower.interrupted or _is_crowded(box, (other for other in expected if other is not box))
+            for follower, box in expected.items()
+            if not follower.interrupted or _is_crowded(box, _in_the_way(follower, expected))
         ]
-        for body in self._finder.newcomers(frame.picture, before.picture, taken):
+        searches = [self._finder.newcomers(frame.picture, before.picture, taken)]
+        for follower in followers:
+            if follower.way and not follower.interrupted and follower.due_a_look_ahead(frame.tick):
+                searches.append(self._finder.beside(frame.picture, follower.predict(frame.tick), follower.way, taken))
+        for body in chain(*searches):
             if any(overlap(core(body.crop), box) > 0.3 for box in taken):
                 continue
             taken.append(core(body.crop))
@@ -188,11 +202,11 @@ class Tracker:
     def _step(self, followers: list[Follower], frame: Frame) -> None:
         """Look at each person who is in the clear, and let go of those who are gone."""
         tick, live = frame.tick, list(followers)
-        crops = [follower.predict(tick) for follower in live]
+        expected = {follower: core(follower.predict(tick)) for follower in live}
         recorded = self._recorded_boxes(tick, [follower.track for follower in live])
-        for follower, crop in zip(live, crops, strict=True):
+        for follower in live:
             others = [each for each in live if each is not follower]
-            boxes = recorded + [core(each) for each in crops if each is not crop]
+            crop, boxes = follower.predict(tick), recorded + _in_the_way(follower, expected)
             if follower.unseen_seconds(tick) > _PATIENCE_SECONDS or not _is_inside(crop, self._visible):
                 followers.remove(follower)
             elif _is_crowded(core(crop), boxes):
@@ -227,6 +241,15 @@ class Tracker:
         tracks = (track for track in self._tracks if track not in (but or ()))
         found = (next((track.bodies[each] for each in near if each in track.bodies), None) for track in tracks)
         return [core(body.crop) for body in found if body]
+
+
+def _in_the_way(follower: Follower, expected: dict[Follower, Box]) -> list[Box]:
+    """Where others are. A lost track that was never seen beside this one is likely its own, or part of its body."""
+    return [
+        box
+        for other, box in expected.items()
+        if other is not follower and (not other.interrupted or other.track.seen_beside(follower.track))
+    ]
 
 
 def _is_crowded(box: Box, others: Iterable[Box]) -> bool:

@@ -39,7 +39,7 @@ class Video:
     def __init__(self, path: Path, fps: float | None = None, limits: Limits | None = None) -> None:
         self._path, self._limits, self._every_frame = path, limits or Limits(), fps is None
         with self._open() as (container, stream):
-            self._check_size(stream.width, stream.height)
+            self._check_size(*((stream.width, stream.height) if stream.width else self._declared_size()))
             self._source_step = 1 / float(stream.guessed_rate or stream.average_rate or DEFAULT_FPS)
             self._time_base = float(stream.time_base or 0)
             self._survey(container, stream)
@@ -60,19 +60,19 @@ class Video:
                 yield from (Frame(tick, picture) for tick in shown)
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    def _open(self, options: dict[str, str] | None = None) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         # The decoder reads through our file object and may use no protocol at all, not even "file".
         guards = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
-        padded = {"max_pixels": str(2 * self._limits.max_pixels)}  # Bounds what is decoded before we see its size.
+        options = options or {"max_pixels": str(2 * self._limits.max_pixels)}  # Bounds what opening decodes.
         try:
             with (
                 self._path.open("rb") as file,
-                av.open(file, "r", options=padded, container_options=guards, metadata_errors="ignore") as container,
+                av.open(file, "r", options=options, container_options=guards, metadata_errors="ignore") as container,
             ):
                 streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
                 if not streams or streams[0].codec_context is None:
                     raise _unreadable("The file holds no video that can be decoded.")
-                streams[0].codec_context.options = padded
+                streams[0].codec_context.options = options
                 streams[0].thread_count = 1  # More threads cost more in all, and hold more frames in memory.
                 yield container, streams[0]
         except av.MemoryError as error:
@@ -83,6 +83,11 @@ class Video:
             if error.filename is not None:
                 raise
             raise _unreadable("The file is empty or damaged.") from error  # It asked for an impossible position.
+
+    def _declared_size(self) -> tuple[int, int]:
+        """Some decoders forget the size of a picture that they refuse as too large."""
+        with self._open({"skip_frame": "all"}) as (_, stream):
+            return stream.width, stream.height
 
     def _check_size(self, width: float, height: float) -> None:
         if width * height > self._limits.max_pixels:

@@ -57,8 +57,8 @@ services:
       GAITWAY_PORT: "8000"
       GAITWAY_GRPC_PORT: "50051"
       GAITWAY_ADMIN_KEY: ${GAITWAY_ADMIN_KEY:?run deploy/setup first}
+      # It keeps the jobs of sequence files, which take less time than handing them over.
       GAITWAY_VIDEO_WORKERS: "0"
-      GAITWAY_SEQUENCE_WORKERS: "0"
       GAITWAY_STUDY_WORKERS: "0"
     ports:
       - 127.0.0.1:${API_PORT:-8000}:8000

@@ -7,7 +7,6 @@ from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import count
 
 import grpc
 import httpx
@@ -17,7 +16,7 @@ import pytest
 from gaitway.v1 import gait_pb2 as pb
 from gaitway.v1.gait_pb2_grpc import GaitServiceStub
 from gaitway_models.simulation import write_video
-from tests.stack.study import CONSENT, PATH, items, open_study, traces, walk
+from tests.stack.study import CONSENT, NAME, PATH, items, open_study, traces, walk
 
 SENDERS = 6
 PROBES = 4  # People who are enrolled before the first fault, and whose other walks are searched with.
@@ -32,6 +31,7 @@ class Order:
     clip: bytes = field(repr=False)
     over_grpc: bool
     probe: int | None = None
+    wait: float = 0  # A search whose sender waits runs inside its request.
     ids: set = field(default_factory=set)  # Of the jobs that acknowledged it.
 
 
@@ -97,7 +97,7 @@ class FaultRun:
         if number % 2:
             return Order("enrollments", {"participant": f"p-{number}"}, walk(1000 + number, 0), over_grpc)
         route, more = ("searches", {"top_k": 1000}) if number % 10 else ("verifications", {"participant": "probe-0"})
-        return Order(route, {"consent": CONSENT, **more}, walk(probe, 1), over_grpc, probe)
+        return Order(route, {"consent": CONSENT, **more}, walk(probe, 1), over_grpc, probe, self.rng.choice([0, 10]))
 
     def _kill(self, *servers):
         for server in servers:
@@ -114,12 +114,12 @@ class FaultRun:
 
     def _submit(self, api, order):
         if not order.over_grpc:
-            sent = {"data": order.fields, "files": {"clip": io.BytesIO(order.clip)}}
+            sent = {"params": {"wait": order.wait}, "data": order.fields, "files": {"clip": io.BytesIO(order.clip)}}
             answer = self.clients[api].post(
                 f"{PATH}/{order.route}", headers={"Idempotency-Key": str(id(order))}, **sent
             )
             return answer.raise_for_status().json()["id"]
-        call, header = CALLS[order.route], {"study": PATH.rpartition("/")[2], **order.fields}
+        call, header = CALLS[order.route], {"study": NAME, "wait": order.wait, **order.fields}
         metadata = ("authorization", f"Bearer {self.stack.key}"), ("idempotency-key", str(id(order)))
         with grpc.insecure_channel(self.stack.grpc_address(api)) as channel:
             message = getattr(pb, f"{call}Request")(header=header, chunk=order.clip)
@@ -139,7 +139,9 @@ class FaultRun:
     def _persist(self, attempt):
         """Try each API in turn. Only silence and "unavailable" are fair answers to a fault."""
         deadline = time.monotonic() + PATIENCE_SECONDS
-        for turn in count(random.randrange(2)):
+        turn = random.randrange(2)
+        while True:
+            turn += 1
             try:
                 if result := attempt(turn % len(self.clients)):
                     return result
@@ -181,7 +183,7 @@ class FaultRun:
         if sent != len(orders) + len(probes) + len(leavers):
             problem(f"{len(orders)} orders made {sent - len(probes) - len(leavers)} jobs.")
 
-        answered, enrolled_at = [], dict.fromkeys(probes, datetime.min)
+        answered, enrolled_at = [], dict.fromkeys(probes, 0.0)
         for order in orders:
             job = listed.get(min(order.ids))
             if len(order.ids) != 1 or job is None or runs[job["id"]] != 1:
@@ -219,4 +221,4 @@ class FaultRun:
 
 
 def _time(text):
-    return datetime.fromisoformat(text).replace(tzinfo=None)
+    return datetime.fromisoformat(text).timestamp()

@@ -55,6 +55,6 @@ async def _keep_reporting(service: Service, checks: health.aio.HealthServicer) -
 
 async def _report_health(service: Service, checks: health.aio.HealthServicer) -> None:
     parts, states = await asyncio.to_thread(service.check_parts), health_pb2.HealthCheckResponse
-    ready = all(up for part, up in parts.items() if part != "queue")
+    ready = service.is_ready(parts)
     for name in (health.OVERALL_HEALTH, NAME):
         await checks.set(name, states.SERVING if ready else states.NOT_SERVING)

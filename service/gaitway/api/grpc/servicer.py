@@ -17,7 +17,7 @@ from gaitway.jobs import viewing
 from gaitway.service import Service
 from gaitway.storage.layout import UNFINISHED
 from gaitway.studies import enrolling, searching
-from gaitway.studies.uploads import Upload
+from gaitway.studies.uploads import IN_MEMORY_BYTES, Upload
 from gaitway.v1 import gait_pb2 as pb
 from gaitway.v1.gait_pb2_grpc import GaitServiceServicer
 from gaitway_models.errors import GaitwayError
@@ -91,15 +91,17 @@ class Servicer(GaitServiceServicer):
             delivery, request = read_header(header, model, exchange.metadata.get("idempotency-key"))
             with Upload(call, delivery.clip_size) as upload:
                 async for chunk in _chunks(first, context):
-                    await _run(upload.write, chunk)
+                    if upload.size + len(chunk) <= IN_MEMORY_BYTES:
+                        upload.write(chunk)
+                    else:
+                        await _run(upload.write, chunk)
                 if delivery.clip_size not in (None, upload.size):
                     raise faults.invalid(
                         [("clip_size", f"it is {delivery.clip_size:,}, but {upload.size:,} bytes came")]
                     )
+                call.wait = _within_deadline(delivery.wait, context)
                 job = await _run(use_case, call, request, upload if upload.size else None, delivery.idempotency_key)
-            left = context.time_remaining()
-            wait = delivery.wait if left is None else min(delivery.wait, left - ANSWER_SECONDS)
-            job = await viewing.follow(call, job, max(wait, 0))
+            job = await viewing.follow(call, job, _within_deadline(delivery.wait, context))
             exchange.status = 202 if job.status in UNFINISHED else 200
             return job_message(job)
 
@@ -127,6 +129,11 @@ class Servicer(GaitServiceServicer):
             self._service.metrics.request("gRPC", route, exchange.status, seconds)
             log = faults.log.debug if method in ("GetJob", "WatchJob") and exchange.status < 400 else faults.log.info
             log("gRPC %s %d %.0f ms", route, exchange.status, 1000 * seconds)
+
+
+def _within_deadline(seconds: float, context: Context) -> float:
+    left = context.time_remaining()
+    return seconds if left is None else max(min(seconds, left - ANSWER_SECONDS), 0)
 
 
 async def _run(function: Callable[..., T], *arguments: Any) -> T:

@@ -166,6 +166,7 @@ def test_fine_tuning_starts_from_the_bundle_and_inherits_its_subjects_and_terms(
 
 def test_fine_tuning_can_keep_the_norms_and_a_share_of_the_starting_weights(data):
     start, changes = Bundle.open(DEFAULT_BUNDLE), ["batch.people=3", "batch.frames=3", "data.hold_out=3"]
+    changes.append("network.freeze_norms=true")
     whole, part = (
         train(load_recipe("finetune", [*changes, f"network.keep_start={keep}"], 2), data, start=start)
         for keep in (0, 0.75)

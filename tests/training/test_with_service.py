@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from typer.testing import CliRunner
@@ -8,7 +9,7 @@ from gaitway_models.bundle import Bundle
 from gaitway_models.errors import GaitwayError
 from gaitway_models.simulation import write_video
 from tests.extraction.standins import gated_networks
-from tests.service.support import ok, serving
+from tests.service.support import ok, serving, walk
 from tests.training.toy import as_flags
 
 
@@ -21,9 +22,14 @@ def server(tmp_path, monkeypatch):
         yield running
 
 
+def gaitway(*words):
+    result = CliRunner().invoke(app, words, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
+
+
 def train(recipe, *flags):
-    words = ["train", recipe, "--videos", "videos", "--data", "sequences", "--out", "lab-model", *flags]
-    return CliRunner().invoke(app, words, catch_exceptions=False)
+    return gaitway("train", recipe, "--videos", "videos", "--data", "sequences", "--out", "lab-model", *flags)
 
 
 def test_one_command_extracts_with_reference_trains_the_full_network_and_adds_it(server, tmp_path):
@@ -41,9 +47,9 @@ def test_one_command_extracts_with_reference_trains_the_full_network_and_adds_it
 
     study = server.study(model=json.loads(result.stdout)["id"])
     walks = {name: tmp_path / f"sequences/{name}/monday/side.npz" for name in ("p0", "p1")}
-    for name, walk in walks.items():
+    for name, file in walks.items():
         study.add(name)
-        assert study.enroll(name, walk)["status"] == "succeeded"
+        assert study.enroll(name, file)["status"] == "succeeded"
     assert study.ranking(walks["p1"]) == ["p1", "p0"]
 
 
@@ -61,3 +67,18 @@ def test_what_would_fail_at_the_end_is_refused_before_any_video_is_read(server, 
         train("mhrgaitpp", "--out", "other")
     assert not (tmp_path / "sequences").exists()
     assert len(ok(server.http.get("/v1/models"))["items"]) == 1
+
+
+def test_a_studys_export_fine_tunes_the_default_model_on_those_who_consented(server):
+    study = server.study()
+    for person in range(4):
+        study.add(f"p{person}", scopes=["train"] if person else [])
+        for number in range(2):
+            study.enroll(f"p{person}", walk(person, number), visit=f"Visit {number}/2")
+    gaitway("export", "sequences", "--study", study.name, "--out", "study.zip")
+    shutil.unpack_archive("study.zip", "study")
+    brief = ["--steps", "2", *as_flags(["batch.people=3", "batch.frames=4"])]
+    gaitway("train", "finetune", "--from", "default", "--data", "study", "--out", "tuned", "--add", *brief)
+    tuned = Bundle.open("tuned")
+    assert set(tuned.manifest.training_subjects) & {"p0", "p1", "p2", "p3"} == {"p1", "p2", "p3"}
+    assert [model["id"] for model in ok(server.http.get("/v1/models"))["items"] if not model["default"]] == [tuned.id]

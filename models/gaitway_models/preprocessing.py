@@ -53,7 +53,7 @@ def conform(sequence: Sequence, spec: InputSpec, max_frames: int | None = None) 
     """The first half of `prepare`: frame rate, size and mirroring. Training samples and augments after it."""
     size = None if sequence.silhouettes is None else sequence.silhouettes.shape[1]
     spec.check(frozenset(sequence.arrays), sequence.extractor, size)
-    frames = _frames_at_rate(len(sequence), sequence.fps, spec.fps)[:max_frames]
+    frames = frames_at_rate(len(sequence), sequence.fps, spec.fps)[:max_frames]
     arrays = {name: array[frames] for name, array in sequence.arrays.items() if name in spec.required}
     if "silhouettes" in arrays and size != spec.silhouette_size:
         blocks = arrays["silhouettes"].reshape(-1, 64, 2, 64, 2)
@@ -75,7 +75,7 @@ def cut_sides(silhouettes: NDArray[Any]) -> NDArray[Any]:
     return silhouettes[..., margin : silhouettes.shape[-1] - margin]
 
 
-def _frames_at_rate(length: int, source_fps: float | None, target_fps: float | None) -> NDArray[np.intp]:
+def frames_at_rate(length: int, source_fps: float | None, target_fps: float | None) -> NDArray[np.intp]:
     if source_fps is None or target_fps is None:
         return np.arange(length)
     return np.floor(np.arange(0, length - 0.5, source_fps / target_fps) + 0.5).astype(np.intp).clip(max=length - 1)

@@ -168,7 +168,7 @@ def _thresholds(others: Floats, person: Numbers, sizes: Numbers, rate: float) ->
 def _chance_of_meeting(size: int, available: int) -> Floats:
     """By k: the chance that a gallery of `size`, drawn from `available` people, holds one of a given k of them."""
     left = available - np.arange(available)
-    return 1 - np.concatenate([[1], np.cumprod(np.maximum(left - size, 0) / left)])
+    return np.asarray(1 - np.concatenate([[1], np.cumprod(np.maximum(left - size, 0) / left)]))
 
 
 def _rate_of_meeting(close_people: Numbers, weights: Floats, size: int, available: int) -> float:

@@ -62,7 +62,8 @@ class DescriptorSet:
     def save(self, target: Path | IO[bytes]) -> None:
         fields: dict[str, Any] = {level: getattr(self.labels, level) for level in _LEVELS}
         fields |= self.distance.model_dump() | {"training_subjects": np.array(self.training_subjects, dtype=str)}
-        np.savez(target, descriptors=self.descriptors, **fields, **({"bundle": self.bundle} if self.bundle else {}))
+        fields |= {"bundle": self.bundle} if self.bundle else {}
+        np.savez(target, descriptors=self.descriptors, **fields)
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -88,7 +88,7 @@ def _search(
     sharing = defaultdict(list)
     for name, condition in plan.conditions.items():
         sharing[condition.gallery.tobytes()].append(name)
-    outcomes = {}
+    outcomes: dict[str, Outcome] = {}
     for names in sharing.values():
         gallery = plan.conditions[names[0]].gallery
         if len(np.unique(people[gallery])) < 2:

@@ -64,7 +64,7 @@ def _attempt(step: Callable[[], object]) -> None:
     try:
         step()
     except Exception as error:
-        faults.log.warning("A step of the sweep waits after %s", faults.translate(error).code)
+        faults.log.warning("A step of the sweep waits after %s", faults.translate(error))
 
 
 def expire_results(service: Service) -> None:

@@ -123,7 +123,7 @@ class Workers:
                 queue.fail(service, session, job, fault)
                 return
             if fault:
-                faults.log.warning("A job (%s) waits after %s", job.kind, fault.code)
+                faults.log.warning("A job (%s) waits after %s", job.kind, fault)
             job.status, job.tries, job.due = "queued", job.tries - 1, clock.now() + LOOK_SECONDS if fault else 0
 
     def _worth_waiting(self, job: JobRow, fault: GaitwayError) -> bool:

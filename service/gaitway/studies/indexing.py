@@ -39,9 +39,10 @@ def current(service: Service, study_id: str) -> StudyRow:
 def read_gallery(service: Service, study: StudyRow) -> Gallery:
     """Raises `GalleryLost` if it holds less than the records say."""
     gallery = service.galleries.open(study.gallery)
-    # An erasure may have shrunk both since `study` was read.
-    if (count := gallery.count()) < study.indexed and count < current(service, study.id).indexed:
-        raise GalleryLost
+    if gallery.count() < study.indexed:
+        now = current(service, study.id)  # An erasure may have shrunk both since `study` was read.
+        if now.gallery != study.gallery or gallery.count() < now.indexed:
+            raise GalleryLost
     return gallery
 
 

@@ -14,6 +14,7 @@ from gaitway.jobs.at_once import run_at_once
 from gaitway.jobs.viewing import view
 from gaitway.jobs.waking import Lane
 from gaitway.jobs.work import Work
+from gaitway.service import Service
 from gaitway.storage.layout import probe_prefix
 from gaitway.storage.tables import EnrollmentRow, JobRow, ParticipantRow, StudyRow, new_id
 from gaitway.studies import clips, indexing, ranking
@@ -104,31 +105,43 @@ def _check_consent(
 def run(work: Work) -> None:
     service, job = work.service, work.job
     study, probe, census = _look(work)
-    if probe:
-        walk = clips.Walk(clips.stored_sequence(service, probe.sequence_key), probe.quality)
-    else:
-        walk = clips.read_upload(work, study.model)
+    walk = _stored_walk(service, probe) if probe else clips.read_upload(work, study.model)
     if job.lane == "video":  # Much may have changed during the extraction.
         study, _, census = _look(work)
-    preview = job.consent_hash and f"{probe_prefix(study.id, job.consent_hash)}{job.id}.json"
+    key = job.consent_hash and f"{probe_prefix(study.id, job.consent_hash)}{job.id}.json"
+    preview = preview_of(walk.sequence).model_dump_json().encode() if key else None
     descriptors: dict[str, Descriptors] = {}
     strays: set[str] = set()  # Points whose records have gone, and which are about to be erased.
     while True:
-        if study.model not in descriptors:
-            descriptors[study.model] = clips.encode(work, study.model, walk.sequence)
         try:
+            if study.model not in descriptors:
+                descriptors[study.model] = _describe(work, study, probe, walk)
             hits = _nearest(work, study, census, descriptors[study.model], strays)
+            with queue.storing(service, key, preview):
+                return _finish(work, study, census, walk, hits, key)
         except GalleryLost:
             if indexing.current(service, study.id).gallery == study.gallery:
                 service.sweep_soon.set()
                 raise
-        else:
-            try:
-                with queue.storing(service, preview, preview_of(walk.sequence).model_dump_json().encode()):
-                    return _finish(work, study, census, walk, hits, preview)
-            except ranking.Outdated as outdated:
-                strays |= outdated.strays
+        except ranking.Outdated as outdated:
+            strays |= outdated.strays
         study, _, census = _look(work)
+
+
+def _stored_walk(service: Service, probe: EnrollmentRow) -> clips.Walk:
+    try:
+        return clips.Walk(clips.stored_sequence(service, probe.sequence_key), probe.quality)
+    except FileNotFoundError:
+        raise GaitwayError("conflict", "The enrolment was erased or replaced meanwhile. Ask again.") from None
+
+
+def _describe(work: Work, study: StudyRow, probe: EnrollmentRow | None, walk: clips.Walk) -> Descriptors:
+    if probe and probe.state == "indexed":
+        with work.stage("encode"):
+            stored = indexing.read_gallery(work.service, study).descriptors([probe.id])
+        if stored:
+            return stored[probe.id]
+    return clips.encode(work, study.model, walk.sequence)
 
 
 def _look(work: Work) -> tuple[StudyRow, EnrollmentRow | None, Census]:

@@ -30,7 +30,8 @@ class Upload:
         if self._declared > self._limit:
             raise too_large(call)
         self.size = 0
-        self.file: IO[bytes] = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES, dir=call.service.scratch)  # noqa: SIM115
+        folder = str(call.service.scratch)
+        self.file: IO[bytes] = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES, dir=folder)  # noqa: SIM115
         self._hash = hashlib.sha256()
         self._head = b""
         self._next_check = IN_MEMORY_BYTES

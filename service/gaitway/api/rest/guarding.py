@@ -64,7 +64,7 @@ def _guarded(use_case: UseCase[..., Any]) -> type[APIRoute]:
                     call = await asyncio.to_thread(use_case.admit, request.app.state.service, key, study, address)
                 except GaitwayError as refusal:
                     return problem(refusal)
-                request.scope |= {"gaitway.call": call, "gaitway.use_case": use_case}
+                request.scope.update({"gaitway.call": call, "gaitway.use_case": use_case})
                 try:
                     return await handle(_limited(request) if self.body_field else request)
                 except Exception as error:
@@ -128,6 +128,10 @@ class Routes:
             if path.startswith(STUDY):
                 extra["parameters"] = [{"name": "study", "in": "path", "required": True, "schema": {"type": "string"}}]
             refusal = {"description": "Refused.", "content": {PROBLEM_TYPE: {"schema": _reference(Problem)}}}
+            options = options | {
+                "openapi_extra": extra,
+                "responses": {"default": refusal, **options.get("responses", {})},
+            }
             app.router.add_api_route(
                 path,
                 endpoint,
@@ -135,7 +139,7 @@ class Routes:
                 tags=[self.tag],
                 operation_id=use_case.action.replace(".", "_"),
                 route_class_override=_guarded(use_case),
-                **options | {"openapi_extra": extra, "responses": {"default": refusal, **options.get("responses", {})}},
+                **options,
             )
 
 

@@ -61,10 +61,11 @@ QUADRATIC = ("export distances",)  # Their output is.
 
 def measure(quick: bool) -> Iterator[Result]:
     """Commands at ten times their usual size."""
-    (start,) = side_by_side(lambda: _in_new_process("enroll", "--help"), repeats=3)
-    yield Result("Starting a command, which the rows below leave out", f"{start:.2f} s", "", None)
+    with running_service() as service, patch.dict(os.environ, GAITWAY_URL=service.client.url, GAITWAY_KEY=service.key):
+        (start,) = side_by_side(lambda: _in_new_process("key", "show"), repeats=3)
+    yield Result("`gaitway key show` as a process; the rows below leave this start out", f"{start:.2f} s", "", None)
     people = QUICK_PEOPLE if quick else USUAL_PEOPLE
-    usual, large = _time_commands(people), _time_commands(FACTOR * people)
+    large, usual = _time_commands(FACTOR * people), _time_commands(people)  # The first run pays for the imports.
     for command, small, big in zip(COMMANDS, usual, large, strict=True):
         allowed = ALLOWED_GROWTH * (FACTOR if command.startswith(QUADRATIC) else 1)
         yield Result(

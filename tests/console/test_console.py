@@ -170,10 +170,12 @@ def test_clicking_the_walker_and_trimming(page, server, two_walkers):
     dialog.locator(".box", has_text="2").click()
     expect(dialog.get_by_role("button", name="Person 2")).to_have_attribute("aria-pressed", "true")
     target = dialog.get_by_label("Walker's box").input_value()
-    assert int(re.split("[:,]", target)[1]) > 448
-    dialog.get_by_label("End (seconds)").fill("0.2")
+    seconds, *corners = map(float, re.split("[:,]", target))
+    assert corners[0] > 448
+    dialog.get_by_label("Start (seconds)").fill(f"{seconds + 0.1:g}")
     press(dialog, "Use this walk")
     expect(dialog.get_by_role("alert")).to_contain_text("outside the interval")
+    dialog.get_by_label("Start (seconds)").clear()
     dialog.get_by_label("Position in the video").fill("2.2")
     press(dialog, "End here")
     press(dialog, "Use this walk")
@@ -186,7 +188,6 @@ def test_clicking_the_walker_and_trimming(page, server, two_walkers):
     press(page, "Choose the walker or trim")
     expect(dialog.locator("video")).to_have_js_property("readyState", 4)
     area = dialog.locator("video").bounding_box()
-    seconds, *corners = map(float, re.split("[:,]", target))
     dialog.get_by_label("Position in the video").fill(f"{round(seconds / 0.04) * 0.04:g}")
     for corner, action in zip(np.reshape(corners, (2, 2)), (page.mouse.down, page.mouse.up), strict=True):
         page.mouse.move(*(corner * area["width"] / 896 + (area["x"], area["y"])))

@@ -109,16 +109,20 @@ def test_a_withdrawal_that_races_a_job_waits_for_it_and_leaves_nothing(server, s
 
 
 def test_searches_go_on_without_the_person_while_a_slow_erasure_answers_202(tmp_path):
-    with serving(tmp_path / "data", erasure_wait_seconds=0.05) as server:
+    with serving(tmp_path / "data", erasure_wait_seconds=0.05, sequence_workers=1) as server:
         study = server.study()
         study.fill("a", "b", "c")
         with paused(ShardedGallery, "erase") as arrived:
             response = study.request("DELETE", "/participants/a")
             arrived()
             assert response.status_code == 202
+            enrolment = study.enroll("b", walk(2, 1), wait=0)  # It must wait for the gallery, on the only thread.
+            eventually(lambda: ok(study.get(f"/jobs/{enrolment['id']}"))["status"] == "running")
+            assert study.wait(study.search(walk(1), consent="form-2", wait=0)["id"])["status"] == "succeeded"
             assert len(ranking := study.ranking(walk(1), consent="form-2", top_k=2)) == 2 and "a" not in ranking
             assert refused(study.request("DELETE", f"/jobs/{response.json()['id']}")) == (409, "conflict")
         assert study.wait(response.json()["id"])["result"]["enrollments"] == 1
+        assert study.wait(enrolment["id"])["status"] == "succeeded"
 
 
 @pytest.fixture(scope="module")

@@ -7,22 +7,29 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import IO, Any
 
+from sqlalchemy.orm import Session
+
 from gaitway.access.guard import Call
 from gaitway.jobs.extracting import ExtractorProcess
 from gaitway.jobs.work import Step, Work
-from gaitway.storage.tables import JobRow
+from gaitway.storage.tables import JobRow, KeyRow, StudyRow
 
 MIN_WAIT_SECONDS = 5
 
 
 class _WorkAtOnce(Work):
     def __init__(self, call: Call, job: JobRow, upload: IO[bytes] | None, detail: dict[str, Any]) -> None:
-        super().__init__(call.service, job, ExtractorProcess(call.service.settings), lambda: None)
+        super().__init__(call.service, job, ExtractorProcess(call.service.settings), lambda **_: False)
         self._call, self._upload, self._detail = call, upload, detail
+        self._admitted = [(call.key, call.study)]
 
     def upload(self) -> AbstractContextManager[IO[bytes]]:
         assert self._upload
         return nullcontext(self._upload)
+
+    def access(self, session: Session) -> tuple[KeyRow | None, StudyRow]:
+        """The first look is the admission's. The commit checks again."""
+        return self._admitted.pop() if self._admitted else super().access(session)
 
     @contextmanager
     def step(self) -> Iterator[Step]:

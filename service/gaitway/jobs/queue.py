@@ -29,6 +29,7 @@ _WAITING = (JobRow.status.in_(UNFINISHED), JobRow.lane == bindparam("lane"), Job
 _FIRST = select(JobRow).where(*_WAITING).order_by(JobRow.rank).limit(1)
 _FIRST_OF_STUDY = _FIRST.where(JobRow.study_id == bindparam("study"))
 _STUDIES = select(JobRow.study_id).where(*_WAITING).distinct()
+_URGENT = JobRow.kind.in_([name for name, kind in KINDS.items() if kind.urgent])
 _DEPTH = select(func.count()).where(
     JobRow.status == "queued", JobRow.lane == bindparam("lane"), JobRow.study_id == bindparam("study")
 )
@@ -131,17 +132,19 @@ def lease(service: Service, job: JobRow) -> None:
     job.tries += 1
 
 
-def claim(service: Service, lane: Lane, served: dict[str, float]) -> JobRow | None:
+def claim(service: Service, lane: Lane, served: dict[str, float], urgent_only: bool = False) -> JobRow | None:
     """Take a waiting job, or one whose lease has run out, of the study that was `served` longest ago."""
+    waiting = _STUDIES.where(_URGENT) if urgent_only else _STUDIES
+    first = _FIRST_OF_STUDY.where(_URGENT) if urgent_only else _FIRST_OF_STUDY
     while True:
         due = {"lane": lane, "now": clock.now()}
         with service.records.read() as session:
-            studies = session.connection().scalars(_STUDIES, due).all()
+            studies = session.connection().scalars(waiting, due).all()
         if not studies:
             return None
         study_id = min(studies, key=lambda study: served.get(study, 0))
         with service.records.write() as session:
-            job = session.scalar(_FIRST_OF_STUDY, {**due, "study": study_id})
+            job = session.scalar(first, {**due, "study": study_id})
             if job is None:
                 continue
             if job.tries >= MAX_TRIES and not KINDS[job.kind].persistent:

@@ -44,7 +44,7 @@ class Step:
 
 
 class Work:
-    def __init__(self, service: Service, job: JobRow, extractor: ExtractorProcess, make_way: Callable[[], object]):
+    def __init__(self, service: Service, job: JobRow, extractor: ExtractorProcess, make_way: Callable[..., bool]):
         self.service, self.job, self.extractor = service, job, extractor
         self.make_way = make_way  # Runs another of the lane's jobs, if one waits. For jobs that take hours.
         self.params = {name: value for name, value in (job.params or {}).items() if name != "waiting_since"}
@@ -69,6 +69,18 @@ class Work:
         folder.mkdir()
         self.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         return folder
+
+    @contextmanager
+    def gallery_lock(self) -> Iterator[None]:
+        """An erasure can hold it for long, so this thread answers searches while it waits."""
+        while True:
+            with self.service.locks.gallery(self.job.study_id, wait=False) as free:
+                if free:
+                    yield
+                    return
+            self.progress(0)
+            if not self.make_way(urgent_only=True):
+                self.stop.wait(0.02)
 
     def file(self, key: str) -> AbstractContextManager[Path]:
         """A stored file to read. A copy of a remote one lies in `scratch`."""

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
 from sqlalchemy import exc, select, update
@@ -90,11 +91,11 @@ class Workers:
             token = waker.wait(lane, 0 if busy else LOOK_SECONDS)
         extractor.close()
 
-    def _run_next(self, lane: Lane, extractor: ExtractorProcess) -> bool:
-        job = queue.claim(self._service, lane, self._served[lane])
+    def _run_next(self, lane: Lane, extractor: ExtractorProcess, urgent_only: bool = False) -> bool:
+        job = queue.claim(self._service, lane, self._served[lane], urgent_only)
         if job is None:
             return False
-        work = Work(self._service, job, extractor, lambda: self._run_next(lane, extractor))
+        work = Work(self._service, job, extractor, partial(self._run_next, lane, extractor))
         self._works.add(work)
         try:
             if self._stop.is_set():

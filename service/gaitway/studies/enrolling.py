@@ -68,7 +68,7 @@ def run(work: Work) -> None:
     columns = clips.columns_of(walk)
     model, descriptor = study.model, clips.encode(work, study.model, walk.sequence)
     key = sequence_key(study.id, job.subjects, job.id, job.id)
-    with work.stage("store"), service.locks.gallery(study.id), service.locks.writing_files():
+    with work.stage("store"), work.gallery_lock(), service.locks.writing_files():
         study, twin = _look(work, digest=columns["digest"])
         if twin:
             return _finish_as_duplicate(work, twin)

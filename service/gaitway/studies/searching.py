@@ -46,36 +46,28 @@ def _submit(call: Call, kind: str, request: SearchRequest, upload: Upload | None
     lane: Lane = upload.lane if upload else "sequence"
     params: dict[str, Any] = request.model_dump(include={"enrollment", "top_k", "tags"})
 
+    params["options"] = clips.check_clip(call, request, upload)
+    file = upload.file if upload else None
+
     def admit(session: Session) -> JobRow | None:
-        consent.require_open(call.study)
-        if isinstance(request, VerifyRequest):
-            person = consent.find_participant(service, session, call.study, request.participant)
-            params["participant"], call.subjects = person.id, [person.id]
-            consent.note_mentions(person, request.tags)
-        if probe := _check_consent(session, call.study, params, reference):
-            params["walker"] = probe.participant_id
-            call.subjects = [*call.subjects, probe.participant_id]
+        _name_people(call, session, request, params)
+        _check_consent(session, call.study, params, reference)
         if not (earlier := retry.earlier(session)):
             queue.require_room(service, session, call.study.id, lane)
         return earlier
 
     with service.records.read() as session:
-        job = admit(session)
+        _name_people(call, session, request, params)
+    columns = {"id": new_id(), "subjects": " ".join(call.subjects), "consent_hash": reference, **vars(retry)}
+    detail = {"job": columns["id"], "consent": reference, "enrollment": request.enrollment}
+    job = None
+    if lane == "sequence" and (upload is None or upload.size <= IN_MEMORY_BYTES):
+        job = run_at_once(call, run, queue.new_job(call.study, call.key, kind, lane, params, **columns), file, detail)
+    if job is None:
+        with service.records.read() as session:
+            job = admit(session)
     if job:
         return view(call, job)
-    params["options"] = clips.check_clip(call, request, upload)
-    columns = {
-        "id": new_id(),
-        "subjects": " ".join(dict.fromkeys(call.subjects)),
-        "consent_hash": reference,
-        **vars(retry),
-    }
-    detail = {"job": columns["id"], "consent": reference, "enrollment": request.enrollment}
-    file = upload.file if upload else None
-    if lane == "sequence" and (upload is None or upload.size <= IN_MEMORY_BYTES):
-        unsaved = queue.new_job(call.study, call.key, kind, lane, params, **columns)
-        if job := run_at_once(call, run, unsaved, file, detail):
-            return view(call, job)
     key = reference and f"{probe_prefix(call.study.id, reference)}{columns['id']}.clip"
     with queue.storing(service, key, file), call.write() as session:
         if job := admit(session):
@@ -84,6 +76,25 @@ def _submit(call: Call, kind: str, request: SearchRequest, upload: Upload | None
             job = queue.add(service, session, call.study, call.key, kind, lane, params, upload_key=key, **columns)
             call.audit(session, call.subjects, **detail)
     return view(call, job)
+
+
+def _name_people(call: Call, session: Session, request: SearchRequest, params: dict[str, Any]) -> None:
+    """Put the ids of the person claimed, and of the walker in an enrolled probe, in `params` and in the call."""
+    consent.require_open(call.study)
+    if isinstance(request, VerifyRequest):
+        person = consent.find_participant(call.service, session, call.study, request.participant)
+        consent.note_mentions(person, request.tags)
+        params.setdefault("participant", person.id)
+    if request.enrollment:
+        params["walker"] = _find_probe(session, call.study, request.enrollment).participant_id
+    call.subjects = list(dict.fromkeys(params[role] for role in ("participant", "walker") if role in params))
+
+
+def _find_probe(session: Session, study: StudyRow, enrollment_id: str) -> EnrollmentRow:
+    probe = session.get(EnrollmentRow, enrollment_id)
+    if probe is None or probe.study_id != study.id:
+        raise faults.not_found("enrolment")
+    return probe
 
 
 def _check_consent(
@@ -95,9 +106,7 @@ def _check_consent(
     if reference:
         consent.require_live_reference(session, study, reference)
         return None
-    probe = session.get(EnrollmentRow, params["enrollment"])
-    if probe is None or probe.study_id != study.id:
-        raise faults.not_found("enrolment")
+    probe = _find_probe(session, study, params["enrollment"])
     consent.require_live(study, session.get(ParticipantRow, probe.participant_id))
     return probe
 

@@ -43,7 +43,7 @@ def test_an_expired_consent_is_left_out_of_everything_until_it_is_renewed(study,
     study.add("brief", days=0, scopes=["train"])
     export = study.run("exports", kind="sequences")
     travel(0.999 - time.time() % 86400 / 86400)  # The last minutes of the day.
-    earlier = study.search(walk(1), consent="form-2")
+    earlier, theirs = study.search(walk(1), consent="form-2"), study.search(walk(1), consent="form-1")
     assert earlier["result"]["candidates"][0]["participant"] == "brief"
 
     travel(0.002)
@@ -57,6 +57,7 @@ def test_an_expired_consent_is_left_out_of_everything_until_it_is_renewed(study,
         study.send("enrollments", walk(1, 1), participant="brief"),
         study.send("searches", walk(1), consent="form-1"),
         study.send("searches", enrollment=ids[0]),
+        study.get(f"/jobs/{theirs['id']}"),
         study.send("verifications", walk(1), consent="form-2", participant="brief"),
         study.get(f"/enrollments/{ids[0]}/preview"),
     ):
@@ -119,6 +120,16 @@ def test_a_jump_of_the_clock_erases_nothing(own, travel):
     assert "gaitway_overdue_erasures 2.0" in own.http.get("/metrics").text
     travel(-3650)
     assert study.ranking(walk(1)) == ["live"]
+
+
+def test_a_second_host_with_a_wrong_clock_erases_nothing(own, travel):
+    study = own.study()
+    study.add("a", days=0)
+    travel(2)
+    for days in [365, -365] * 40:
+        travel(days)
+        retention.erase_lapsed(own.service)
+    assert ok(study.get())["participants"] == 1
 
 
 def test_a_service_that_seldom_runs_still_erases(own, travel):

@@ -95,22 +95,24 @@ def require_live(study: StudyRow, participant: ParticipantRow | None) -> Partici
     return participant
 
 
-def require_live_reference(session: Session, study: StudyRow, reference_hash: str) -> None:
-    """Several people may share a reference; it is live while one of them is."""
-    require_open(study)
+def require_unexpired_reference(session: Session, study: StudyRow, reference_hash: str) -> bool:
+    """Several people may share a reference; it is live while one of them is. Returns whether anybody has it."""
     latest = session.connection().scalar(_LATEST_EXPIRY, {"study": study.id, "hash": reference_hash})
-    if latest is not None:
-        if latest < clock.today():
-            raise _expired(latest)
-    elif any(
-        reference_hash in past
-        for past in session.scalars(select(Tombstone.consent_hashes).filter_by(study_id=study.id))
-    ):
+    if latest is not None and latest < clock.today():
+        raise _expired(latest)
+    return latest is not None
+
+
+def require_live_reference(session: Session, study: StudyRow, reference_hash: str) -> None:
+    require_open(study)
+    if require_unexpired_reference(session, study, reference_hash):
+        return
+    erased = session.scalars(select(Tombstone.consent_hashes).filter_by(study_id=study.id))
+    if any(reference_hash in references for references in erased.all()):
         raise GaitwayError("participant_withdrawn", "This consent has been withdrawn. Delete your copy of the clip.")
-    else:
-        raise GaitwayError(
-            "consent_required", "Nobody in the study has this consent reference. Name the one that covers the clip."
-        )
+    raise GaitwayError(
+        "consent_required", "Nobody in the study has this consent reference. Name the one that covers the clip."
+    )
 
 
 def _expired(day: date) -> GaitwayError:

@@ -110,9 +110,3 @@ def issue_from_shell(service: Service, holder: str, expires_on: date | None = No
         key = _issue(session, None, holder, "admin", expires_on)
         chain.append(session, "admin_key.create", new_key=key.id, revoked_keys=[row.id for row in others], by="shell")
     return key
-
-
-def revoke_from_shell(service: Service, key_id: str) -> None:
-    with service.records.write() as session:
-        _revoke(service, session, session.get_one(KeyRow, key_id))
-        chain.append(session, "admin_key.revoke", revoked_key=key_id, by="shell")

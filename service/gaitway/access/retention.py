@@ -4,14 +4,15 @@ The sweep keeps a second, witnessed clock, which a jump of the wall clock or a l
 Someone is erased when the calendar says so and the witnessed clock agrees.
 """
 
-from datetime import timedelta
+from collections.abc import Sequence
+from datetime import date, timedelta
 
-from sqlalchemy import or_, select, update
+from sqlalchemy import ColumnElement, select, true, update
 from sqlalchemy.orm import Session
 
 from gaitway import clock
 from gaitway.access import chain, erasure
-from gaitway.access.consent import GRACE_DAYS, erase_on
+from gaitway.access.consent import GRACE_DAYS
 from gaitway.service import Service, get_fact, set_fact
 from gaitway.storage.tables import ParticipantRow, StudyRow
 
@@ -23,31 +24,34 @@ BATCH = 2000
 
 def erase_lapsed(service: Service) -> None:
     with service.records.write() as session:
-        witnessed, today = _witness(session), clock.today()
+        witnessed = _witness(session)
         for study in session.scalars(select(StudyRow).filter_by(deleted=False)).all():
-            person = ParticipantRow
-            lapsed = [person.study_id == study.id, *([person.expires_on < today] if study.ends_on >= today else [])]
-            session.execute(update(person).where(*lapsed, person.lapse_seen.is_(None)).values(lapse_seen=witnessed))
-            if study.ends_on >= today:  # The clock was put right, or the study extended.
-                live = person.study_id == study.id, person.expires_on >= today, person.lapse_seen.is_not(None)
-                session.execute(update(person).where(*live).values(lapse_seen=None))
-            cutoff = today - timedelta(GRACE_DAYS)
-            past = (
-                *lapsed,
-                or_(person.expires_on < cutoff, person.study_id == (study.id if study.ends_on < cutoff else "")),
-            )
-            latest = witnessed - WITNESSED_GRACE + CONFIRMATION
-            session.execute(update(person).where(*past, person.lapse_seen > latest).values(lapse_seen=latest))
-            due = select(person).where(*past, person.lapse_seen <= witnessed - WITNESSED_GRACE).limit(BATCH)
-            if people := [each for each in session.scalars(due) if erase_on(study, each)]:
+            if people := _due(session, study, witnessed):
                 job = erasure.forget_people(service, session, study, None, people, "expired")
                 chain.append(session, "participant.expire", study, subjects=[each.id for each in people], job=job.id)
                 service.sweep_soon.set()
 
 
+def _due(session: Session, study: StudyRow, witnessed: float) -> Sequence[ParticipantRow]:
+    """Also notes since when each person has been seen to have lapsed."""
+
+    def ended_before(day: date) -> ColumnElement[bool]:
+        return true() if study.ends_on < day else ParticipantRow.expires_on < day
+
+    today, seen = clock.today(), ParticipantRow.lapse_seen
+    lapsed, past_grace = ended_before(today), ended_before(today - timedelta(GRACE_DAYS))
+    change = update(ParticipantRow).filter_by(study_id=study.id).execution_options(synchronize_session=False)
+    session.execute(change.where(lapsed, seen.is_(None)).values(lapse_seen=witnessed))
+    session.execute(change.where(~lapsed, seen.is_not(None)).values(lapse_seen=None))  # The clock was put right.
+    latest = witnessed - WITNESSED_GRACE + CONFIRMATION
+    session.execute(change.where(past_grace, seen > latest).values(lapse_seen=latest))
+    due = select(ParticipantRow).filter_by(study_id=study.id).where(past_grace, seen <= witnessed - WITNESSED_GRACE)
+    return session.scalars(due.limit(BATCH)).all()
+
+
 def _witness(session: Session) -> float:
     now = clock.now()
     seen, witnessed = map(float, (get_fact(session, "witnessed") or f"{now} 0").split())
-    witnessed += min(max(now - seen, 0), MAX_STEP)
+    witnessed += min(max(now - seen, -MAX_STEP), MAX_STEP)  # Back too, or two hosts' clocks would pump it up.
     set_fact(session, "witnessed", f"{now} {witnessed}")
     return witnessed

@@ -64,6 +64,8 @@ def _result(
     if job.result is None or not (present := KINDS[job.kind].present):
         return job.result
     consent.require_open(call.study)
+    if job.consent_hash and clock.moment(job.created_at).date() < clock.today():  # Consents end at midnight.
+        consent.require_unexpired_reference(session, call.study, job.consent_hash)
     if live is None:
         live = consent.live_among(session, call.study, job.subjects.split())
     if not queue.main_subjects(job) <= live.keys():

@@ -29,11 +29,6 @@ class JobWatch:
                 if awaited == job_id:
                     wake()
 
-    def wait_blocking(self, job_id: str, seconds: float) -> None:
-        ended = threading.Event()
-        with self._waiting(job_id, ended.set):
-            ended.wait(seconds)
-
     async def wait(self, job_id: str, seconds: float) -> None:
         """Holds no thread."""
         ended, loop = asyncio.Event(), asyncio.get_running_loop()

@@ -195,5 +195,5 @@ def test_a_search_gives_the_same_answer_and_audit_entries_at_once_and_through_th
     at_once, queued = study.search(walk(1, 1)), study.wait(study.search(walk(1, 1), wait=0)["id"])
     assert at_once == study.wait(at_once["id"])
     assert at_once["result"]["candidates"] == queued["result"]["candidates"]
-    entries = [(it["action"], it["participants"]) for it in study.audit() if it["action"].startswith("search")]
+    entries = [(it["action"], sorted(it["participants"])) for it in study.audit() if it["action"].startswith("search")]
     assert entries == [("search.create", []), ("search.run", ["a", "b"])] * 2

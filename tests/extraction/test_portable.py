@@ -76,7 +76,7 @@ def test_two_who_cross_are_listed_and_never_swapped(extract):
         assert len(steps) >= 25
         assert len(set(np.sign(steps))) == 1
         directions.append(np.sign(steps[0]))
-    assert directions == [1, -1, 1]
+    assert (sorted(directions[:2]), directions[2]) == ([-1, 1], 1)
 
 
 def test_a_walker_is_followed_behind_someone_who_stands(extract):

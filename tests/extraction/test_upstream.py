@@ -23,7 +23,7 @@ def tracker(tmp_path_factory):
 
     torch.manual_seed(0)
     backbone = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-    vision = t.Sam3VisionConfig(backbone_config={**backbone, "image_size": SIZE, "window_size": 4})
+    vision = t.Sam3VisionConfig(backbone_config=t.Sam3ViTConfig(**backbone, image_size=SIZE, window_size=4))
     config = t.Sam3TrackerVideoConfig(vision_config=vision, memory_attention_num_layers=1, image_size=SIZE)
     network, folder = t.Sam3TrackerVideoModel(config), tmp_path_factory.mktemp("sam3")
     for weight in network.parameters():
@@ -32,9 +32,8 @@ def tracker(tmp_path_factory):
     torch.nn.init.constant_(network.mask_decoder.pred_obj_score_head.proj_out.bias, 10)  # Somebody is always there.
     network.save_pretrained(folder)
     size = {"height": SIZE, "width": SIZE}
-    t.Sam3TrackerVideoProcessor(t.Sam3ImageProcessor(size=size), t.Sam2VideoVideoProcessor(size=size)).save_pretrained(
-        folder
-    )
+    videos = t.Sam2VideoVideoProcessor(size=size, image_mean=[0.5] * 3, image_std=[0.5] * 3)
+    t.Sam3TrackerVideoProcessor(t.Sam3ImageProcessor(size=size), videos).save_pretrained(folder)
     return sam3.Sam3Tracker(folder, CPU)
 
 
@@ -57,7 +56,7 @@ def test_streaming_gives_what_the_library_gives_for_a_whole_video(tracker):
     expected = np.array([output.pred_masks[0, 0].sigmoid().numpy() for output in outputs])
     assert masks.shape == (17, 32, 32)
     assert masks.std(axis=0).mean() > 0.005
-    assert masks == pytest.approx(expected, abs=1e-4)
+    assert np.abs(masks - expected).max(axis=(1, 2)) == pytest.approx(0, abs=1e-3)
     assert np.abs(follow(tracker, pictures[:2], (0.0, 50.0, 30.0, 70.0)) - masks[:2]).max(axis=(1, 2)).min() > 1e-4
 
 

@@ -56,7 +56,7 @@ class Body:
         points = found.keypoints[:, :2]
         ears, shoulders = points[EARS].mean(axis=0), points[SHOULDERS].mean(axis=0)
         outline = np.vstack([points, ears + _CROWN * (ears - shoulders)])
-        x1, y1, x2, y2 = *outline.min(axis=0).tolist(), *outline.max(axis=0).tolist()
+        x1, y1, x2, y2 = np.concatenate([outline.min(axis=0), outline.max(axis=0)]).tolist()
         samples = _SHADE_POINTS @ points + _SHADE_SPREAD * (y2 - y1)
         pixels = (((samples - fed[:2]) / fed.side + 0.5) * len(rgb)).clip(0, len(rgb) - 1).astype(int)
         shades = np.sort(rgb[pixels[..., 1], pixels[..., 0]], axis=1)[:, 5:11].mean(axis=1, dtype=np.float32)

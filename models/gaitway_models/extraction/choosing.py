@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, compress
 from typing import get_args
 
 import numpy as np
@@ -13,6 +13,8 @@ from gaitway_models.extraction import gait
 from gaitway_models.extraction.base import Quality, Target, View
 from gaitway_models.extraction.body import HEIGHTS_A_CROP, MIN_HEIGHT, Body, shade_distance
 from gaitway_models.extraction.track import Track
+
+Looks = tuple[NDArray[np.float32], NDArray[np.float64]]  # The usual shades; the least and the greatest height.
 
 MIN_SECONDS = 0.6  # About one step.
 
@@ -84,7 +86,7 @@ def choose_walk(tracks: list[Track], most: int) -> Walk:
         raise _no_walker(tracks)
     # Someone who only takes a step or two aside is no rival to someone who walks.
     walkers = [track for track in walkers if _clearly_walks(track)] or walkers
-    if not all(_same_person(*pair) for pair in combinations(walkers, 2)):
+    if not _one_person(walkers):
         raise _several_people(walkers)
     fps = walkers[0].fps
     usable = dict(sorted((tick, track.bodies[tick]) for track in walkers for tick in track.usable_ticks)[:most])
@@ -116,17 +118,26 @@ def _clearly_walks(track: Track) -> bool:
     return track.steps.swings >= _SWINGS_ON_THE_SPOT or _travel(track, _CLEAR_SECONDS) >= _CLEAR_TRAVEL
 
 
-def _same_person(one: Track, other: Track) -> bool:
-    """For someone who leaves the picture and comes back: never in view together, and alike from head to foot."""
-    if one.bodies.keys() & other.bodies.keys():
+def _one_person(passes: list[Track]) -> bool:
+    """For someone who leaves the picture and comes back: never in view together, and each pass like another."""
+    if any(one.bodies.keys() & other.bodies.keys() for one, other in combinations(passes, 2)):
         return False
-    (shades, heights), (other_shades, other_heights) = _looks(one), _looks(other)
+    unmatched = [_looks(track) for track in passes]
+    matched = [unmatched.pop()]
+    for known in matched:  # It grows on the way.
+        alike = [_alike(known, looks) for looks in unmatched]
+        matched += compress(unmatched, alike)
+        unmatched = [looks for looks, taken in zip(unmatched, alike, strict=True) if not taken]
+    return not unmatched
+
+
+def _alike(one: Looks, other: Looks) -> bool:
+    (shades, heights), (other_shades, other_heights) = one, other
     comparable = max(heights[0], other_heights[0]) <= (1 + _SAME_HEIGHT) * min(heights[1], other_heights[1])
     return bool(comparable) and shade_distance(shades, other_shades, spare=1) <= _SAME_SHADES
 
 
-def _looks(track: Track) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
-    """The usual shades, and the least and greatest height."""
+def _looks(track: Track) -> Looks:
     bodies = [track.bodies[tick] for tick in track.usable_ticks or track.ticks]
     heights = np.percentile([body.height for body in bodies], [10, 90])
     return np.median([body.shades for body in bodies], axis=0), heights
@@ -172,10 +183,12 @@ def _several_people(walkers: list[Track]) -> GaitwayError:
         return min(min(math.dist(one[:2], other[:2]) / one.side, 1) for one, other in combinations(crops, 2))
 
     together = sorted(set.intersection(*(set(track.usable_ticks) for track in walkers)))
+    most_room = max(map(room, together), default=0)
+    well_apart = [tick for tick in together if room(tick) >= 0.8 * most_room]
     people = []
     for track in walkers:
-        ticks = together or track.usable_ticks or track.ticks
-        tick = max(together, key=room) if together else ticks[len(ticks) // 2]
+        ticks = well_apart or track.usable_ticks or track.ticks
+        tick = ticks[len(ticks) // 2]
         x1, y1, x2, y2 = (max(0, round(corner)) for corner in track.bodies[tick].box)
         target = Target(round(tick / track.fps, 3), (x1, y1, x2, y2))
         people.append({"seconds": target.seconds, "box": list(target.box), "target": str(target)})

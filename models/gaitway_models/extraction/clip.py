@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gaitway_models.extraction.picture import Picture
-from gaitway_models.preprocessing import frames_at_rate as frames_at_rate
+from gaitway_models.preprocessing import frames_at_rate
 
 T = TypeVar("T")
 

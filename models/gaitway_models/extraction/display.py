@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import av
 import numpy as np
@@ -44,7 +44,7 @@ class Display:
         if planar := _PLANAR_YUV.fullmatch(frame.format.name):
             bits = int(planar["bits"] or 8)
             kind = np.uint8 if bits == 8 else np.uint16
-            arrays = [np.frombuffer(p, kind).reshape(p.height, -1)[:, : p.width] for p in frame.planes]
+            arrays = [np.frombuffer(cast("bytes", p), kind).reshape(p.height, -1)[:, : p.width] for p in frame.planes]
             usual = _BT709 if min(frame.width, frame.height) >= _HD_LINES else _BT601
             full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
             to_rgb = _yuv_to_rgb(_LUMA_WEIGHTS.get(frame.colorspace, usual), full_range, bits)

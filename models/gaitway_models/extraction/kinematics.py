@@ -68,7 +68,7 @@ _ANCHOR_BONES = _BONES[:, rig.BLAZEPOSE_ANCHORS]
 _HINGE_JOINTS, _HINGE_AXES = np.nonzero(np.abs(rig.CONTROL_WEIGHTS[SOLVED_CONTROLS]).sum(axis=0))
 _HINGE_WEIGHTS = rig.CONTROL_WEIGHTS[SOLVED_CONTROLS][:, _HINGE_JOINTS, _HINGE_AXES].astype(np.float32)
 # Hinges x bones x anchors: the part of each bone that turns with the hinge.
-_TURNED = _ANCHOR_BONES * np.array([[[_moves(j, anchor) for anchor in rig.ANCHOR_JOINTS]] for j in _HINGE_JOINTS])
+_TURNED = _ANCHOR_BONES * np.array([[[_moves(int(j), anchor) for anchor in rig.ANCHOR_JOINTS]] for j in _HINGE_JOINTS])
 
 
 def inverse_kinematics(world: Floats) -> NDArray[np.float32]:

@@ -47,7 +47,8 @@ def _from_images(images: list[Path], source: Source, length: int, size: int, var
     else:
         _check_lengths(len(images), length)
         paths = dict(enumerate(images))
-    kept, faults = {}, []
+    kept = {}
+    faults: list[str] = []
     for number, path in paths.items():
         mask = as_mask(read_picture(path))
         faults += filter(None, [mask_fault(mask)])

@@ -115,7 +115,8 @@ def _rgb_frames(files: tuple[Path, ...]) -> list[NDArray[np.uint8]]:
 
 
 def _as_rgb(content: Any) -> list[NDArray[np.uint8]]:
-    frames = list(content) if isinstance(content, list | tuple) or getattr(content, "ndim", 0) else []
+    has_frames = isinstance(content, list | tuple) or (isinstance(content, np.ndarray) and content.ndim > 0)
+    frames = list(content) if has_frames else []
     if not all(isinstance(frame, np.ndarray) and frame.ndim == 3 and frame.dtype == np.uint8 for frame in frames):
         return []
     frames = [np.asarray(frame.transpose(1, 2, 0) if len(frame) == 3 else frame) for frame in frames]

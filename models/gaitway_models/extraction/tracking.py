@@ -107,9 +107,8 @@ class Tracker:
                 self._visible = visible_box(frame.picture)
                 for tile in tiles(frame.picture):
                     taken = self._recorded_boxes(tick, None, round(_RESTING_LOOK_SECONDS * self._clip.fps))
-                    if len(taken) < _MAX_PEOPLE and (
-                        body := next(self._finder.in_tile(frame.picture, tile, taken), None)
-                    ):
+                    found = self._finder.in_tile(frame.picture, tile, taken)
+                    if len(taken) < _MAX_PEOPLE and (body := next(found, None)):
                         self._follow_both_ways(self._begin(body, frame), tick, scan=False)
             if self._tracks:
                 return

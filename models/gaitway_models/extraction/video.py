@@ -5,7 +5,6 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import cast
 
 import av
 import numpy as np
@@ -198,6 +197,6 @@ class _Clock:
 
 def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator["av.Packet[av.VideoStream]"]:
     try:
-        yield from (cast("av.Packet[av.VideoStream]", packet) for packet in container.demux(stream) if packet.size)
+        yield from (packet for packet in container.demux(stream) if packet.size)
     except (av.InvalidDataError, av.EOFError):
         return  # A recording that was cut off is good up to there.

@@ -85,6 +85,10 @@ def test_a_study_needs_its_terms_and_a_plain_name(server, body):
     assert refused(server.http.post("/v1/studies", json=good | body)) == (422, "invalid_request")
 
 
+def test_json_under_another_content_type_is_told_so(server):
+    assert "Content-Type" in server.http.post("/v1/studies", content="{}", headers={"Content-Type": "text/plain"}).text
+
+
 def test_logs_and_metrics_name_no_person_file_or_key(server, study, caplog, monkeypatch):
     caplog.set_level(logging.DEBUG, "gaitway")
     key = study.key("steward")

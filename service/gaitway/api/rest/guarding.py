@@ -94,6 +94,8 @@ def _limited(request: Request) -> Request:
 
 def _as_ours(error: Exception) -> Exception:
     if isinstance(error, RequestValidationError):
+        if isinstance(error.body, bytes):
+            return GaitwayError("invalid_request", "Send the body as JSON, with 'Content-Type: application/json'.")
         return faults.invalid([(".".join(map(str, it["loc"][1:])) or "body", it["msg"]) for it in error.errors()])
     if isinstance(error, HTTPException):
         return GaitwayError("request_too_large" if error.status_code == 413 else "invalid_request", error.detail)

@@ -38,7 +38,12 @@ x-gaitway: &gaitway
     - path: deploy/settings.env
       required: false
 
+# Docker may hand containers the host's web proxy, which must never carry the stack's own calls.
+x-direct: &direct
+  no_proxy: 127.0.0.1,api,prometheus,qdrant,triton
+
 x-parts: &parts
+  <<: *direct
   GAITWAY_HOST: 0.0.0.0
   GAITWAY_DATA: /data
   GAITWAY_LEDGER: /ledger
@@ -97,6 +102,7 @@ services:
       - --metrics-address=0.0.0.0
       - --metrics-port=8002
     environment:
+      <<: *direct
       GAITWAY_ENCODER_DEVICE: cpu
     init: true
     read_only: true
@@ -176,12 +182,13 @@ services:
     networks: [metrics, encoder, dashboard]
     healthcheck:
       <<: *health
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
 
   grafana:
     <<: *server
     image: grafana/grafana:12.4.15 # From 13.2, the Prometheus source is a plugin that it updates over the internet.
     environment:
+      <<: *direct
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?run deploy/setup first}
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/provisioning/dashboards/gaitway.json
       GF_USERS_ALLOW_SIGN_UP: "false"
@@ -203,7 +210,7 @@ services:
     depends_on: [prometheus]
     healthcheck:
       <<: *health
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:3000/api/health"]
 
   # docker compose run --rm trainer COMMAND runs `gaitway COMMAND` in ./workspace.
   # `model add` gives a bundle to the API, from which it reaches Triton.
@@ -219,6 +226,7 @@ services:
     shm_size: 16gb # The loader's processes pass batches through it.
     working_dir: /workspace
     environment:
+      <<: *direct
       HOME: /workspace
       USER: gaitway
       GAITWAY_URL: http://api:8000

@@ -85,7 +85,7 @@ class _Doctor:
             detail = f"{folder} has {free:,} MB free, and uploads stop below {settings.min_free_mb:,}. Free some space."
             raise GaitwayError("disk_full", detail)
         self._scratch = Path(self._closing.enter_context(tempfile.TemporaryDirectory(prefix="gaitway-doctor-")))
-        if not folder.exists():  # Looking must not leave a data folder behind.
+        if not (folder / "scratch").exists():  # No service has run there, and looking must leave nothing behind.
             settings = settings.model_copy(update={"data": self._scratch / "data"})
         try:
             self._service = self._closing.enter_context(Service(settings))

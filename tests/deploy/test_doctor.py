@@ -107,5 +107,6 @@ def test_an_unusable_store_is_found(not_a_video, setting, code):
 
 
 def test_damaged_records_are_found(tmp_path, not_a_video):
+    (tmp_path / "scratch").mkdir()
     (tmp_path / "records.db").write_bytes(b"garbage" * 1000)
     assert faults(doctor("--data", ".", *not_a_video))["records"] == "records_unavailable"

@@ -63,7 +63,8 @@ def _validated(model: type[Fields], values: dict[str, Any]) -> Fields:
 
 
 def job_message(job: schemas.Job) -> pb.Job:
-    fields = job.model_dump(exclude={"result"}) | {"status": f"JOB_STATUS_{job.status.upper()}"}
+    fields = job.model_dump(exclude={"result"})
+    fields["status"] = f"JOB_STATUS_{job.status.upper()}"
     if job.result is not None:
         outcome = _OUTCOMES.get(job.kind, "other")
         fields[outcome] = result = job.model_dump(mode="json", include={"result"})["result"]

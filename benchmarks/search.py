@@ -26,7 +26,7 @@ class Population:
     """Descriptors with the structure that metric learning leaves.
 
     People differ along directions of falling variance, partly shared between parts. Each walk adds one of a few
-    views, which everyone shares, its own variation, and noise in every value. Parts differ in scale and are not centred.
+    views, which everyone shares, its own variation, and noise in every value. Parts differ in scale and in mean.
     """
 
     def __init__(self, seed: int, directions: int = 256, parts: int = PARTS, width: int = WIDTH) -> None:

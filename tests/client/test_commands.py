@@ -6,9 +6,9 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-from tests.service.support import walk
 
 from tests.client.conftest import LAST_DAY
+from tests.service.support import walk
 
 
 def fill(study, people, visits=1):
@@ -98,7 +98,7 @@ def test_evaluation_calibration_and_exports(cli, study):
     assert cli("search probe.npz --consent form").startswith("MATCH: p1")
     assert "The threshold is" in cli("study distances")
     assert cli("study evaluate --gallery-visit v0 --report report.html --json")["people"] == 10
-    assert "95% interval" in cli("study evaluate")
+    assert "95% interval" in cli("study evaluate --different-people")
     assert "<html" in Path("report.html").read_text("utf-8")
 
     assert "lacks the train scope" in cli("export sequences --out set.zip")

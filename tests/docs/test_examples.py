@@ -8,9 +8,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from tests.service.support import serving
 
 from tests.docs.pages import blocks
+from tests.service.support import serving
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from typer import Option
 
 from gaitway.cli.display import print_rows, say, show
 from gaitway.cli.output import JsonFlag
-from gaitway.cli.remote import Participants, Report, StudyName, Tags, Visits, finish, open_study
+from gaitway.cli.remote import DifferentPeople, Participants, Report, StudyName, Tags, Visits, finish, open_study
 
 app = typer.Typer()
 
@@ -18,6 +18,7 @@ def calibrate(
     participants: Participants = None,
     tags: Tags = None,
     visits: Visits = None,
+    different_people: DifferentPeople = False,
     report: Report = None,
     study_name: StudyName = None,
     as_json: JsonFlag = False,
@@ -25,7 +26,13 @@ def calibrate(
     """Set the threshold by which searches answer match or no_match. For stewards."""
     study = open_study(study_name)
     result = finish(
-        study.submit_calibrate(false_match_rate=false_match_rate, participants=participants, tags=tags, visits=visits)
+        study.submit_calibrate(
+            false_match_rate=false_match_rate,
+            participants=participants,
+            tags=tags,
+            visits=visits,
+            different_people=different_people,
+        )
     )
     if as_json:
         show(result, as_json)
@@ -40,6 +47,8 @@ def calibrate(
             "enrolled people taken for somebody else": f"{point.wrong_person_rate:.1%}",
         }
         print_rows(rows.items())
+        for note in result.notes:
+            say(f"Note: {note}")
     else:
         say("The gallery is too much larger than this selection for its threshold to hold. Select more people.")
     if report and result.report:

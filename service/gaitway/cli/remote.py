@@ -35,6 +35,9 @@ Tags = Annotated[list[str] | None, Option("--tag", help="Only enrolments that ha
 Visits = Annotated[list[str] | None, Option("--visit", help="Only enrolments of this visit. Repeatable.")]
 Report = Annotated[Path | None, Option(dir_okay=False, help="Save the HTML report here.")]
 Scopes = Annotated[list[Scope] | None, Option("--scope", help="What else the person allows. Repeatable.")]
+DifferentPeople = Annotated[
+    bool, Option("--different-people", help="Participants named like the model's training subjects are other people.")
+]
 Replace = Annotated[bool, Option("--replace", help="Write over an existing file.")]
 DAY = "YYYY-MM-DD"
 

@@ -9,6 +9,7 @@ from gaitway.cli.display import print_rows, say, show, show_list, show_receipt
 from gaitway.cli.output import JsonFlag
 from gaitway.cli.remote import (
     DAY,
+    DifferentPeople,
     NoWait,
     Participants,
     Report,
@@ -114,6 +115,7 @@ def evaluate(
     gallery_tag: Annotated[list[str] | None, Option(help="The gallery has this tag. Repeatable.")] = None,
     probe_visit: Annotated[list[str] | None, Option(help="The probes are this visit. Repeatable.")] = None,
     probe_tag: Annotated[list[str] | None, Option(help="The probes have this tag. Repeatable.")] = None,
+    different_people: DifferentPeople = False,
     report: Report = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -128,6 +130,7 @@ def evaluate(
             visits=visits,
             gallery=_side(gallery_visit, gallery_tag),
             probes=_side(probe_visit, probe_tag),
+            different_people=different_people,
         )
     )
     if as_json:

@@ -63,12 +63,16 @@ class Selection(TypedDict, total=False):
     visits: Iterable[str] | None
 
 
-class EvaluationOptions(Submission, Selection, total=False):
+class MeasurementOptions(Submission, Selection, total=False):
+    different_people: bool  # Pseudonyms that the model's training subjects have too are other people.
+
+
+class EvaluationOptions(MeasurementOptions, total=False):
     gallery: Selection | None
     probes: Selection | None
 
 
-class CalibrationOptions(Submission, Selection, total=False):
+class CalibrationOptions(MeasurementOptions, total=False):
     false_match_rate: float | None
 
 

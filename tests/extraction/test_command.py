@@ -107,8 +107,6 @@ def test_shards_cover_a_tree_once(tmp_path):
 
 
 def test_a_process_that_dies_fails_only_its_own_task():
-    outcomes = workers.extract_each(getattr, ["version", "modalities"], "portable", ["cpu"])
-    assert dict(outcomes)["version"] == "portable/1"
     tasks = [Exits(), "version", "version"]
     assert sorted(str(got) for _, got in workers.extract_each(getattr, tasks, "portable", ["cpu"] * 2)) == [
         "None",

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -78,14 +78,14 @@ class Recent:
             self.frames.popleft()
 
 
-def backwards(clip: Clip, ticks: range, held: Iterable[Frame] = ()) -> Generator[Frame]:
+def backwards(clip: Clip, ticks: range, held: Sequence[Frame] = ()) -> Generator[Frame]:
     """The frames of `ticks` from last to first: those that are `held`, then earlier ones, a piece at a time."""
     piece, stop, size = [frame for frame in held if frame.tick in ticks], ticks.stop, 4
     if piece:
         stop = piece[0].tick
     while piece or stop > ticks.start:
         if piece:
-            size = Recent(clip.fps).capacity(piece[0].picture)
+            size = Recent(clip.fps).capacity(piece[0].picture) // (3 if held else 1) + 1  # The held ones stay held.
         while piece:
             yield piece.pop()
         start = max(ticks.start, stop - size)

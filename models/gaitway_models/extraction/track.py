@@ -11,7 +11,10 @@ from gaitway_models.extraction.body import Body, core, shade_distance, shared_ar
 from gaitway_models.extraction.finding import crop_change
 from gaitway_models.extraction.picture import Crop
 
+IDLE_LOOK_SECONDS = 0.2
+
 _MIN_PRESENCE = 0.5
+_LOST_SECONDS = 0.3
 _MAX_CHANGE = 0.17  # Of the crop, between the prediction and the body; see `crop_change`.
 _DRIFT = 0.25  # What each second out of sight adds to that.
 _MAX_SHADES = 50.0  # Grey levels between a body and the track so far.
@@ -79,6 +82,7 @@ class Follower:
         self.interrupted = False  # Hidden, missed or too near someone else since last seen.
         self.crowded = False  # The last of those.
         self.resting = False
+        self._looked = tick
         self._looked_ahead: int | None = None
 
     def unseen_seconds(self, tick: int) -> float:
@@ -96,6 +100,17 @@ class Follower:
         """Left (-1) or right (1) in the order of following, or 0 for someone who hardly moves across."""
         now, then = (self.track.bodies[self._recent[end]].crop for end in (-1, 0))
         return math.copysign(1, now.x - then.x) if abs(now.x - then.x) > _MIN_WAY * now.side else 0
+
+    def is_lost(self, tick: int) -> bool:
+        """Missed for a while, with nobody in the way."""
+        return self.interrupted and not self.crowded and self.unseen_seconds(tick) > _LOST_SECONDS
+
+    def due_a_look(self, tick: int) -> bool:
+        """Who rests or is lost is looked for less often."""
+        idle = self.resting or self.is_lost(tick)
+        if due := not idle or abs(tick - self._looked) >= IDLE_LOOK_SECONDS * self.track.fps:
+            self._looked = tick
+        return due
 
     def due_a_look_ahead(self, tick: int) -> bool:
         if due := self._looked_ahead is None or abs(tick - self._looked_ahead) >= _AHEAD_SECONDS * self.track.fps:

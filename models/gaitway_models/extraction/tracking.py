@@ -16,11 +16,10 @@ from gaitway_models.extraction.choosing import Walk, choose_walk, is_walker
 from gaitway_models.extraction.clip import Clip, Frame, Recent, backwards, read_ahead, ticks_between
 from gaitway_models.extraction.finding import Cuts, Finder, crop_change, tiles, visible_box
 from gaitway_models.extraction.picture import Crop
-from gaitway_models.extraction.track import Follower, Track
+from gaitway_models.extraction.track import IDLE_LOOK_SECONDS, Follower, Track
 
 _SCAN_SECONDS = 0.32
 _MOTION_SECONDS = 0.12  # Between the two pictures that show what moves.
-_RESTING_LOOK_SECONDS = 0.2
 _PATIENCE_SECONDS = 1.6  # For someone who is hidden.
 _LOOK_AGAIN = 0.08  # A body this far from its crop is measured again, in its own.
 _CROWDED = 0.15  # The share of a body's box that someone else may cover.
@@ -106,7 +105,7 @@ class Tracker:
             for frame in list(self._clip.frames(range(tick, tick + 1))):
                 self._visible = visible_box(frame.picture)
                 for tile in tiles(frame.picture):
-                    taken = self._recorded_boxes(tick, None, round(_RESTING_LOOK_SECONDS * self._clip.fps))
+                    taken = self._recorded_boxes(tick, None, round(IDLE_LOOK_SECONDS * self._clip.fps))
                     found = self._finder.in_tile(frame.picture, tile, taken)
                     if len(taken) < _MAX_PEOPLE and (body := next(found, None)):
                         self._follow_both_ways(self._begin(body, frame), tick, scan=False)
@@ -195,7 +194,8 @@ class Tracker:
         with closing(backwards(self._clip, range(self._cuts[-1], tick), recent.frames)) as frames:
             for frame in frames:
                 self._step(followers, frame)
-                if not followers or followers[0].resting or len(track.bodies) >= self._enough:
+                done = not followers or followers[0].resting or followers[0].is_lost(frame.tick)
+                if done or len(track.bodies) >= self._enough:
                     return
 
     def _step(self, followers: list[Follower], frame: Frame) -> None:
@@ -210,7 +210,7 @@ class Tracker:
                 followers.remove(follower)
             elif _is_crowded(core(crop), boxes):
                 follower.interrupted = follower.crowded = True
-            elif not follower.resting or follower.unseen_seconds(tick) >= _RESTING_LOOK_SECONDS:
+            elif follower.due_a_look(tick):
                 self._look(follower, frame, crop, others, boxes)
 
     def _look(self, follower: Follower, frame: Frame, crop: Crop, others: list[Follower], boxes: list[Box]) -> None:

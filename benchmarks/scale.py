@@ -30,7 +30,7 @@ FELT_SECONDS = 1  # Below this, growth is not judged.
 COMMANDS = (
     "enroll roster.csv --dry-run",
     "enroll roster.csv",
-    "enroll roster.csv --jobs 4",  # The same again, to time a resume.
+    "enroll roster.csv # again, to resume",
     "search clips/0000-0.npz --consent " + CONSENT,
     "verify --participant 0001 --enrollment {enrollment}",
     "study show",
@@ -98,7 +98,7 @@ def _time(command: str) -> float:
     printed = io.StringIO()
     started = time.perf_counter()
     with redirect_stdout(printed), redirect_stderr(printed):
-        status = app(shlex.split(command), standalone_mode=False)
+        status = app(shlex.split(command, comments=True), standalone_mode=False)
     if status:
         raise RuntimeError(f"gaitway {command} failed:\n{printed.getvalue()[-2000:]}")
     return time.perf_counter() - started

@@ -72,7 +72,7 @@ class UnavailableError(ApiError):
 class JobError(ApiError):
     """The work was cancelled, or failed through no fault of the request."""
 
-    codes = ("cancelled", "worker_lost", "internal_error")
+    codes = ("cancelled", "worker_lost", "internal_error", "encoder_failed")
     statuses = (500,)
 
 

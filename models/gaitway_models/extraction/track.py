@@ -91,6 +91,8 @@ class Follower:
     def predict(self, tick: int) -> Crop:
         last = self._recent[-1]
         earlier = next(each for each in self._recent if abs(last - each) <= _SPEED_SECONDS * self.track.fps)
+        if earlier == last and len(self._recent) > 1:  # Just after a gap, the pace is the one across it.
+            earlier = self._recent[-2]
         now, then = self.track.bodies[last].crop, self.track.bodies[earlier].crop
         ahead = (tick - last) / (last - earlier) if last != earlier else 0
         return Crop(now.x + ahead * (now.x - then.x), now.y, self._side)
@@ -137,6 +139,6 @@ class Follower:
         self.interrupted = self.crowded = False
         window = [each for each in self._recent if abs(tick - each) <= _REST_SECONDS * self.track.fps]
         long_enough = len(window) < len(self._recent)
-        self._recent = [*window, tick]
+        self._recent = [*(window or self._recent[-1:]), tick]
         if long_enough and (self.resting or tick % 4 == 0):
             self.resting = gait.is_resting(*self.track.motion(self._recent))

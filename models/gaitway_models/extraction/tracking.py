@@ -23,6 +23,7 @@ _MOTION_SECONDS = 0.12  # Between the two pictures that show what moves.
 _PATIENCE_SECONDS = 1.6  # For someone who is hidden.
 _LOOK_AGAIN = 0.08  # A body this far from its crop is measured again, in its own.
 _CROWDED = 0.15  # The share of a body's box that someone else may cover.
+_SAME_PLACE = 0.46
 _MAX_PEOPLE = 8
 _TARGET_SECONDS = 0.2  # Around the target's time, in which the person must be found.
 _MIN_TARGET_OVERLAP = 0.15
@@ -171,8 +172,8 @@ class Tracker:
             if follower.way and not follower.interrupted and follower.due_a_look_ahead(frame.tick):
                 searches.append(self._finder.beside(frame.picture, follower.predict(frame.tick), follower.way, taken))
         for body in chain(*searches):
-            if any(overlap(core(body.crop), box) > 0.3 for box in taken):
-                continue
+            if any(shared_area(core(body.crop), box) > _SAME_PLACE * area(box) for box in taken):
+                continue  # The same person again, perhaps taken for a larger one together with their shadow.
             taken.append(core(body.crop))
             known = [each for each in followers if each.interrupted and each.recognises(body, frame.tick)]
             if len(known) == 1:

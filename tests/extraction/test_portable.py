@@ -8,6 +8,8 @@ from gaitway_models.errors import GaitwayError
 from gaitway_models.extraction import ExtractOptions, Target
 from tests.extraction.scenes import FPS, as_clip, boxes, filmed, in_front, mattes
 
+CYCLES = pytest.approx(2.8, abs=0.5)  # In 3.2 s, at the simulated people's strides of 1 to 1.4 s.
+
 
 @pytest.fixture
 def extract(portable):
@@ -36,7 +38,7 @@ def test_a_walk_gives_every_modality_in_step_and_its_quality(portable):
     assert quality.frames_used == len(sequence) >= 36
     assert quality.frames_used + quality.frames_dropped == len(frames)
     assert quality.height_px == pytest.approx(np.median(truth[:, 3] - truth[:, 1]), rel=0.08)
-    assert (quality.view, round(quality.gait_cycles)) == ("side", 3)
+    assert (quality.view, quality.gait_cycles) == ("side", CYCLES)
     stride = [np.ptp(np.flatnonzero((each[112:] > 127).any(axis=0))) for each in sequence.silhouettes]
     assert np.corrcoef(stride, np.ptp(sequence.keypoints[:, 27:33, 0], axis=1))[0, 1] > 0.7
     assert np.ptp(sequence.mhr[:, [3 + 47, 3 + 56]]) > 0.5
@@ -53,7 +55,7 @@ def test_the_same_clip_gives_the_same_bytes(extract):
 @pytest.mark.parametrize(("person", "degrees", "view"), [(1, 0, "front"), (2, 180, "rear")])
 def test_a_walk_along_a_corridor(extract, person, degrees, view):
     quality = extract(filmed(person, view=degrees, size=(320, 320))).quality
-    assert (quality.view, round(quality.gait_cycles)) == (view, 3)
+    assert (quality.view, quality.gait_cycles) == (view, CYCLES)
 
 
 def test_a_small_walker_in_a_wide_shot(extract):

@@ -24,6 +24,7 @@ _MAX_SWING_SECONDS = 0.9
 _GRID_SECONDS = 0.04
 _MIN_SPEED = 0.3  # Body heights a second; an easy walk makes 0.7.
 _MIN_GROWTH = 0.05  # A second: a walker on the way to or from a camera up to 25 m off.
+_STEADY_GROWTH = 0.05  # From each third of a walk to the next.
 _STILL, _STILL_SECONDS = 0.02, 0.7
 _CYCLES_A_SECOND = np.arange(0.55, 1.6, 0.01)
 _PACE_SECONDS = 4.0
@@ -138,4 +139,11 @@ def _turning_points(values: Floats, least: float) -> list[int]:
 def view_degrees(bodies: list[Body]) -> float:
     """The median angle between where the walker faces and the camera: 0 is from the front, 180 from behind."""
     forward = body_axes(np.array([body.world for body in bodies]))[..., 2]
-    return float(np.degrees(np.median(np.arctan2(np.abs(forward[:, 0]), forward[:, 2]))))
+    degrees = float(np.degrees(np.median(np.arctan2(np.abs(forward[:, 0]), forward[:, 2]))))
+    # The network takes a hooded back for a front, but whoever keeps shrinking walks away.
+    growth = np.diff(
+        [np.log([bodies[n].crop.side for n in part]).mean() for part in np.array_split(range(len(bodies)), 3)]
+    )
+    if growth.min() > _STEADY_GROWTH or growth.max() < -_STEADY_GROWTH:
+        return 90 - float(np.sign(growth[0])) * abs(degrees - 90)
+    return degrees

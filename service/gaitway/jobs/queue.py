@@ -2,7 +2,8 @@
 
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
@@ -105,13 +106,23 @@ def add(
 @contextmanager
 def storing(service: Service, key: str | None, content: bytes | IO[bytes] | None) -> Iterator[None]:
     """Store a file for the record that the block commits. Without a key, nothing is stored."""
-    if key is None or content is None:
+    with storing_meanwhile(service, key, content) as await_file:
+        await_file()
         yield
+
+
+@contextmanager
+def storing_meanwhile(
+    service: Service, key: str | None, content: bytes | IO[bytes] | None
+) -> Iterator[Callable[[], None]]:
+    """The same, but the block works while the disk does. It must call what it is given before it commits."""
+    if key is None or content is None:
+        yield lambda: None
         return
     with service.locks.writing_files():
-        service.blobs.put(key, content)
         try:
-            yield
+            with ThreadPoolExecutor(1, "storing") as thread:
+                yield thread.submit(service.blobs.put, key, content).result
         except exc.SQLAlchemyError:
             raise  # The commit may have happened; the sweep finds out.
         except Exception:

@@ -123,10 +123,12 @@ def run(work: Work) -> None:
     strays: set[str] = set()  # Points whose records have gone, and which are about to be erased.
     while True:
         try:
-            if study.model not in descriptors:
-                descriptors[study.model] = _describe(work, study, probe, walk)
-            hits = _nearest(work, study, census, descriptors[study.model], strays)
-            with queue.storing(service, key, preview):
+            _catch_up(service, study, census)  # It takes the gallery's lock, so it comes before any file.
+            with queue.storing_meanwhile(service, key, preview) as await_preview:
+                if study.model not in descriptors:
+                    descriptors[study.model] = _describe(work, study, probe, walk)
+                hits = _nearest(work, study, census, descriptors[study.model], strays)
+                await_preview()
                 return _finish(work, study, census, walk, hits, key)
         except GalleryLost:
             if indexing.current(service, study.id).gallery == study.gallery:
@@ -161,13 +163,16 @@ def _look(work: Work) -> tuple[StudyRow, EnrollmentRow | None, Census]:
         return study, probe, census_of(work.service, session, study)
 
 
-def _nearest(work: Work, study: StudyRow, census: Census, descriptor: Descriptors, strays: set[str]) -> list[Hit]:
-    service, params = work.service, work.params
+def _catch_up(service: Service, study: StudyRow, census: Census) -> None:
     if census.pending > indexing.BATCH:
         raise GalleryLost
     if census.pending:
         indexing.index_pending(service, study.id)
-    elif not study.indexed:
+
+
+def _nearest(work: Work, study: StudyRow, census: Census, descriptor: Descriptors, strays: set[str]) -> list[Hit]:
+    service, params = work.service, work.params
+    if not (study.indexed or census.pending):
         return []
     scope = Scope(params["tags"], params.get("participant"), census.lapsed, strays | {params["enrollment"]} - {None})
     with work.stage("search"):

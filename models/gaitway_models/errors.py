@@ -1,5 +1,6 @@
 """The error that users see: a stable code, and a detail that says what to do."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,5 +28,5 @@ def needs_extra(extra: str) -> Iterator[None]:
         raise GaitwayError(
             "missing_extra",
             f"This needs the '{extra}' extra ({error.name} is not installed). "
-            f'In the Gaitway checkout, run: pip install ".[{extra}]"',
+            f'Run: {sys.executable} -m pip install "gaitway[{extra}]"',
         ) from error

@@ -16,9 +16,10 @@ from gaitway_models.simulation.scene import Scene
 from gaitway_models.simulation.stride import Floats
 
 _EXACT_SIZE = 128
+_EDGE_BLUR = (0.8, 1.6)
 _PIXELS_PER_METRE = 100
 _CROP_PER_HEIGHT = 1.35  # What BlazePose chooses for itself when it follows a walker.
-_HEIGHTS_IN_VIDEO = (45, 260)
+_HEIGHTS_IN_VIDEO = (42, 260)
 _MIN_PRESENCE = 0.5
 
 
@@ -43,7 +44,8 @@ LandmarkNetwork = Callable[[NDArray[np.uint8]], RawOutputs]
 def observe_exactly(scene: Scene) -> Observation:
     centre, side = _crops(scene)
     masks = _painter(scene, centre, side, _EXACT_SIZE).masks(_EXACT_SIZE)
-    silhouettes = np.array([align_soft(mask / np.float32(255)) for mask in masks])
+    blur = scene.rng.uniform(*_EDGE_BLUR)
+    silhouettes = np.array([align_soft(_softened(mask, blur)) for mask in masks])
     landmarks = scene.skeleton.landmarks(scene.person)
     landmarks += scene.rng.normal(0, 0.004, landmarks.shape)
     pixels = scene.camera.project(landmarks) * _PIXELS_PER_METRE
@@ -64,6 +66,12 @@ def observe_by_extractor(scenes: list[Scene], network: LandmarkNetwork) -> Itera
         else:
             landmarks = decode_landmarks(points, world, crop)
             yield Observation(np.array(silhouettes), landmarks.keypoints, landmarks.world)
+
+
+def _softened(mask: Image, blur: float) -> NDArray[np.float32]:
+    """With the rounded corners and soft edges of a network's mask, and less the half pixel that painting adds."""
+    blurred = cv2.GaussianBlur(mask.astype(np.float32) / 255, (7, 7), blur)
+    return np.asarray((1.3 * blurred - 0.25).clip(0, 1), np.float32)
 
 
 def _crops(scene: Scene) -> tuple[Floats, Floats]:

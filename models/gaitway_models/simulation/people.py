@@ -12,7 +12,7 @@ from gaitway_models.simulation.stride import Floats, Stride
 TRUNK_LEVELS = np.array([-0.18, 0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.14])
 _HALF_WIDTH = np.array([0.16, 0.172, 0.158, 0.146, 0.155, 0.168, 0.175, 0.065])
 _FRONT = np.array([0.07, 0.095, 0.11, 0.115, 0.12, 0.112, 0.065, 0.04])
-_BACK = np.array([0.09, 0.13, 0.105, 0.09, 0.105, 0.118, 0.098, 0.06])
+_BACK = np.array([0.1, 0.14, 0.12, 0.105, 0.12, 0.132, 0.11, 0.062])
 _WAIST = np.array([0, 0.3, 0.9, 1, 0.55, 0.15, 0, 0])
 _BUST = np.array([0, 0, 0, 0, 0.9, 0.6, 0, 0])
 _SEAT = np.array([0.8, 1, 0.4, 0, 0, 0, 0, 0])
@@ -58,7 +58,7 @@ class Person:
         limb = girth * np.exp(0.03 * muscle)
         return cls(
             stride=Stride.of_person(rng),
-            bones=size * proportions * [0.42, 0.41, 0.18, 0.29, 0.255],
+            bones=size * proportions * [0.41, 0.395, 0.18, 0.29, 0.255],
             trunk_length=0.5 * size * rng.lognormal(0, 0.03),
             hip_half_width=0.086 * girth * rng.lognormal(0.03 * build, 0.04),
             shoulder_half_width=0.178 * size * rng.lognormal(0.02 * muscle + 0.02 * fat, 0.035),
@@ -66,8 +66,8 @@ class Person:
             trunk=trunk + rng.normal(0, 0.002, trunk.shape),
             leg_radii=limb * rng.lognormal(0.04 * build, 0.04) * _vary(rng, 0.092, 0.08, 0.056, 0.059, 0.04, 0.036),
             arm_radii=limb * rng.lognormal(-0.04 * build, 0.05) * _vary(rng, 0.055, 0.047, 0.04, 0.04, 0.027),
-            neck=np.array([0.21 * size * rng.lognormal(0, 0.075), rng.normal(0.33, 0.14), rng.lognormal(-2.9, 0.08)]),
-            head=size**0.4 * rng.lognormal(0, 0.03) * _vary(rng, 0.073, 0.109, 0.093),
+            neck=np.array([0.205 * size * rng.lognormal(0, 0.075), rng.normal(0.27, 0.14), rng.lognormal(-2.9, 0.08)]),
+            head=size**0.4 * rng.lognormal(0, 0.03) * _vary(rng, 0.074, 0.116, 0.094),
             head_pitch=rng.normal(0.05, 0.09),
             hair_thickness=rng.gamma(2.5, 0.006 if long_hair else 0.0035),
             hair_length=rng.uniform(0.08, 0.36) if long_hair else rng.uniform(0.02, 0.08),
@@ -97,7 +97,7 @@ class Outfit:
 
     @classmethod
     def draw(cls, rng: Generator) -> "Outfit":
-        kind = rng.choice(["shirt", "jumper", "jacket", "coat", "dress"], p=[0.2, 0.24, 0.3, 0.22, 0.04])
+        kind = rng.choice(["shirt", "jumper", "jacket", "coat", "dress"], p=[0.2, 0.28, 0.37, 0.12, 0.03])
         padding, drape, hem = {
             "shirt": ((0.0, 0.008), (0.0, 0.7), (-0.12, 0.08)),
             "jumper": ((0.004, 0.018), (0.3, 1.0), (-0.08, 0.1)),
@@ -121,12 +121,12 @@ class Outfit:
             bare_arms=bool(kind in ("shirt", "dress") and rng.random() < 0.5),
             trouser_radii=np.array([knee, knee * rng.uniform(0.65, 1.08)]) * (kind != "dress"),
             bare_shins=bool(kind == "dress" or (not outdoors and rng.random() < 0.1)),
-            sole=rng.uniform(0, 0.014),
+            sole=rng.uniform(-0.012, 0.016),
             collar=rng.uniform(0.01, 0.06) * (rng.random() < (0.6 if outdoors else 0.12)),
-            hanging_hood=rng.uniform(0.04, 0.075) * (rng.random() < (0.2 if outdoors else 0.06)),
+            hanging_hood=rng.uniform(0.04, 0.075) * (rng.random() < (0.12 if outdoors else 0.04)),
             headwear=headwear[rng.choice(3, p=[0.82, 0.1, 0.08] if outdoors else [0.96, 0.04, 0])],
             headwear_height=0.01 + 0.11 * rng.random() ** 2,
-            backpack=rng.uniform(0.05, 0.13) * (rng.random() < 0.11),
+            backpack=rng.uniform(0.05, 0.13) * (rng.random() < 0.07),
             shoulder_bag=bag,
             arm_swing=swing * np.where(np.array([1, -1]) == bag, 0.4, 1),
         )

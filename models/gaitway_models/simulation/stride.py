@@ -18,6 +18,12 @@ GROUPS = {"legs": slice(0, 6), "arms": slice(6, 10), "trunk": slice(10, 16)}
 STATISTICS_FILE = Path(__file__).with_name("strides.npz")
 
 _LEG_SWING, _ARM_SWING = [0, 2, 4], [6, 8]
+# Outside a motion lab people stride further, on straighter knees, and their posture varies more than among a few dozen
+# volunteers. Posture is the mean forward angle of each limb, and the trunk's.
+_BRISKER = np.array([[1.05], [1.15], [1.1]])
+_POSTURE = [*_LEG_SWING, *_ARM_SWING, 10]
+_POSTURE_SHIFT = (-0.05, 0.05, -0.08, 0.02, 0.05, 0.025)
+_POSTURE_SPREAD = (0.025, 0.025, 0.04, 0.05, 0.13, 0.035)
 
 
 def harmonics(phase: Floats) -> Floats:
@@ -47,9 +53,8 @@ class Stride:
     def of_person(cls, rng: Generator) -> "Stride":
         both = _statistics()["mean"] + _departure(rng, "between")
         both[_ARM_SWING, 1:] *= rng.lognormal(0, 0.25)
-        both[_LEG_SWING, 1:] *= rng.lognormal(0.1, 0.07)
-        # Posture varies more in the street than among a few dozen volunteers.
-        both[[0, 2, 6, 8, 10], 0] += rng.normal([0, 0, 0, 0, 0.04], [0.025, 0.025, 0.05, 0.13, 0.035])
+        both[_LEG_SWING, 1:] *= rng.lognormal(0, 0.07) * _BRISKER
+        both[_POSTURE, 0] += rng.normal(_POSTURE_SHIFT, _POSTURE_SPREAD)
         lopsided = 0.15 * _departure(rng, "between")
         lopsided[_ARM_SWING, 1:] += both[_ARM_SWING, 1:] * rng.normal(0, 0.15)
         return cls(np.stack([both + lopsided, both - lopsided]), 1.1 * rng.lognormal(0, 0.075))
@@ -58,10 +63,10 @@ class Stride:
         """The same person another time. `arm_swing` scales each arm, for pockets and bags."""
         hurry = rng.normal(0, 0.04)
         coefficients = self.coefficients + 0.5 * _departure(rng, "within")
-        coefficients[:, _LEG_SWING, 1:] *= np.exp(0.7 * hurry + rng.normal(0, 0.012))
+        coefficients[:, _LEG_SWING, 1:] *= np.exp(0.7 * hurry + rng.normal(0, [[0.015], [0.02], [0.04]]))
         swing = arm_swing * np.exp(2 * hurry + rng.normal(0, 0.1) + rng.normal(0, 0.06, 2))
         coefficients[:, _ARM_SWING, 1:] *= swing[:, None, None]
-        coefficients[:, [8, 10], 0] += rng.normal(0, [0.04, 0.01])
+        coefficients[:, [4, 8, 10], 0] += rng.normal(0, [0.05, 0.04, 0.01])
         return Stride(coefficients, self.seconds * float(np.exp(-hurry)))
 
     def angles(self, phase: Floats) -> tuple[Floats, Floats]:

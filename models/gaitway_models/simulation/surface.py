@@ -64,7 +64,7 @@ def _leg(person: Person, outfit: Outfit, skeleton: Skeleton, side: int) -> list[
     anchor = skeleton.pelvis + 0.02 * (joints[:, 1] - skeleton.pelvis)
     leg = _along(joints[:, :3], [0, 0.5, 1, 1.35, 1.8, 1.97], radii, 0.93)
     sole = np.stack([0.6 * joints[:, 3] + 0.4 * joints[:, 2], joints[:, 4]], axis=1)
-    shoe = _along(sole, [-0.13, 0, 0.3, 0.75, 1], np.array([0.022, 0.04, 0.043, 0.026, 0.013]) + outfit.sole / 2, 1.1)
+    shoe = _along(sole, [-0.13, 0, 0.3, 0.8, 1.08], np.array([0.028, 0.046, 0.05, 0.037, 0.024]) + outfit.sole / 2, 1.1)
     return [
         Tube(shoe, ["shoe"] * 4, anchor, -0.0301),
         Tube(leg, ["trousers", "trousers", shin, shin, shin], anchor, -0.03),

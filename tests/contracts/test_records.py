@@ -9,6 +9,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import delete, exc, select
 
+from gaitway.access import mentions
 from gaitway.service import get_fact, set_fact
 from gaitway.storage.records import REVISION, after_commit
 from gaitway.storage.tables import ParticipantRow, Table
@@ -138,3 +139,20 @@ def test_a_process_goes_on_after_postgresql_was_killed(start, postgres):
     postgres.restart()
     with service.locks.gallery("a"), service.records.write() as session:
         assert get_fact(session, "acknowledged") == "yes"
+
+
+@pytest.mark.parametrize(
+    ("texts", "mentioned"),
+    [
+        (["with p07 in May", None], {"P07"}),
+        (["100%", "P0_"], set()),
+        (["-" * mentions.MAX_SCANNED, "-"], {"P07", "P08"}),
+    ],
+)
+def test_those_whom_a_text_quotes_are_noted(start, texts, mentioned):
+    service = start()
+    study = add_study(service)
+    with service.records.write() as session:
+        session.add_all(participant(study, name) for name in ("P07", "P08"))
+        mentions.note_anybody(session, study.id, texts)
+        assert set(session.scalars(select(ParticipantRow.pseudonym).filter_by(mentioned=True))) == mentioned

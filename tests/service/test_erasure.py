@@ -186,3 +186,32 @@ def test_a_withdrawal_that_races_a_search_within_its_request_leaves_nothing(serv
         assert withdrawal.result()["participants"] == 1
     reference = study.audit(action="participant.put")[-1]["detail"]["consent"]
     assert not list(server.data.glob(f"files/studies/*/probes/{reference}/*"))
+
+
+def wrongly_enrolled(study, name):
+    wrong = study.enroll("other", walk(7), visit=f"{name} in May")["result"]["enrollment"]
+    ok(study.request("DELETE", f"/enrollments/{wrong}"))
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        wrongly_enrolled,
+        lambda study, name: study.enroll("other", walk(2), visit=name),  # Refused: it is her walk.
+        lambda study, name: study.enroll("other", walk(1), tags=name),  # A duplicate, which keeps its first tags.
+        lambda study, name: study.wait(study.search(walk(1, 1), tags=name, wait=0)["id"]),
+        lambda study, name: study.run("evaluations", visits=[name]),  # Its error quotes the visit.
+    ],
+    ids=["enrolment", "refused", "duplicate", "search", "evaluation"],
+)
+def test_large_records_are_rewritten_whole_if_another_row_once_quoted_the_pseudonym(server, study, monkeypatch, slip):
+    """Such a row's bytes can stay in free space, which only a whole rewrite is sure to reach."""
+    study.fill("other", "Wilhelmina-77", "unquoted")
+    slip(study, "Wilhelmina-77")
+    monkeypatch.setattr(records, "SMALL_BYTES", 0)
+    wholly, scrub = [], server.service.records.scrub
+    monkeypatch.setattr(server.service.records, "scrub", lambda whole: (wholly.append(whole), scrub(whole)))
+    study.withdraw("unquoted")
+    study.withdraw("Wilhelmina-77")
+    assert wholly == [False, True]
+    assert files_holding(server.data, "Wilhelmina-77") == []

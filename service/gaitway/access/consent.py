@@ -1,6 +1,6 @@
 """Whose data may be used today."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
@@ -47,12 +47,6 @@ def is_live(study: StudyRow) -> ColumnElement[bool]:
 def erase_on(study: StudyRow, participant: ParticipantRow) -> date | None:
     last_day = min(participant.expires_on, study.ends_on)
     return last_day + timedelta(GRACE_DAYS + 1) if last_day < clock.today() else None
-
-
-def note_mentions(participant: ParticipantRow, texts: Iterable[str | None]) -> None:
-    """A visit or tag that holds the pseudonym makes the person's erasure rewrite those tables too."""
-    if any(participant.pseudonym.casefold() in text.casefold() for text in texts if text):
-        participant.mentioned = True
 
 
 def live_among(session: Session, study: StudyRow, ids: Collection[str]) -> dict[str, ParticipantRow]:

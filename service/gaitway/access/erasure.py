@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, delete, or_, select
 from sqlalchemy.orm import Session
 
 from gaitway import clock, faults
-from gaitway.access import consent
+from gaitway.access import consent, mentions
 from gaitway.access.guard import Call, use_case
 from gaitway.api.schemas import Job
 from gaitway.jobs import queue
@@ -70,9 +70,9 @@ def forget_people(
     plan = _Plan(service, session, study, "participant", why, participants=ids, tombstones=remains)
     references = {each for person in people for each in person.consent_hashes}
     plan.name_bundles(people)
+    plan.erase_mentions([person.pseudonym for person in people if person.mentioned])
     plan.remove_enrollments(EnrollmentRow.participant_id.in_(ids))
     plan.counts["participants"] = len(people)
-    plan.whole = any(person.mentioned for person in people)
     session.execute(delete(ParticipantRow).where(ParticipantRow.id.in_(ids)))
     leave_tombstones(session, study.id, remains)
     holders = select(ParticipantRow.consent_hash).filter_by(study_id=study.id)
@@ -138,10 +138,10 @@ def forget_study(service: Service, session: Session, study: StudyRow, key: KeyRo
     plan.name_bundles(people)
     plan.counts["participants"], plan.whole = len(people), True
     plan.remove_enrollments(EnrollmentRow.study_id == study.id)
-    for job in session.scalars(select(JobRow).where(JobRow.study_id == study.id, JobRow.kind != "erasure")).all():
-        plan.erase_job(job, "study_ended")
     for table in (ParticipantRow, Tombstone):
         session.execute(delete(table).filter_by(study_id=study.id))
+    for job in session.scalars(select(JobRow).where(JobRow.study_id == study.id, JobRow.kind != "erasure")).all():
+        plan.erase_job(job, "study_ended")
     for each in session.scalars(select(KeyRow).filter_by(study_id=study.id)):
         each.revoked = True
     study.deleted, study.calibration = True, None
@@ -170,10 +170,23 @@ class _Plan:
         self._bundles = [model for model, subjects in models if names.intersection(subjects)]
 
     def remove_enrollments(self, which: ColumnElement[bool]) -> None:
-        removed = delete(EnrollmentRow).where(which).returning(EnrollmentRow.state, EnrollmentRow.video_key)
-        for state, video in self._session.execute(removed).all():
+        row, texts = EnrollmentRow, []
+        removed = delete(row).where(which).returning(row.state, row.video_key, row.visit, row.tags)
+        for state, video, visit, tags in self._session.execute(removed).all():
             self.counts.update(enrollments=1, videos=int(video is not None))
             self._study.indexed -= state == "indexed"
+            texts += [visit, *tags]
+        if not self.whole:
+            mentions.note_anybody(self._session, self._study.id, texts)
+
+    def erase_mentions(self, pseudonyms: Sequence[str]) -> None:
+        """An analysis's error can quote a pseudonym that was sent as a visit or a tag."""
+        if pseudonyms:
+            self.whole = True
+            failed = select(JobRow).filter_by(study_id=self._study.id, lane="study", status="failed", gone=None)
+            for job in self._session.scalars(failed).all():
+                if any(pseudonym in (job.error or {}).get("detail", "") for pseudonym in pseudonyms):
+                    self.erase_job(job)
 
     def jobs(self, people: Collection[str], references: Collection[str] = ()) -> list[JobRow]:
         query = select(JobRow.id, JobRow.subjects, JobRow.consent_hash).where(JobRow.kind != "erasure")

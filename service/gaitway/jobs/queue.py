@@ -12,7 +12,7 @@ from sqlalchemy import bindparam, exc, func, select
 from sqlalchemy.orm import Session
 
 from gaitway import clock
-from gaitway.access import chain
+from gaitway.access import chain, mentions
 from gaitway.access.guard import Call
 from gaitway.jobs.kinds import KINDS
 from gaitway.jobs.waking import Lane
@@ -191,6 +191,8 @@ def fail(service: Service, session: Session, job: JobRow, error: GaitwayError) -
     """A worker that is still at it finds out at its next step, and its result is refused."""
     study = session.get_one(StudyRow, job.study_id)
     job.error = {"code": error.code, "detail": error.detail, "context": error.context}
+    texts = mentions.free_text(job.params or {})
+    mentions.note_anybody(session, study.id, [*texts, error.detail] if job.lane == "study" else texts)
     end(service, session, job, None)
     if study.encoding_job == job.id:
         study.encoding_job = study.next_model = study.next_gallery = None

@@ -6,7 +6,8 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from gaitway.access.consent import find_participant, note_mentions, require_live, require_open
+from gaitway.access import mentions
+from gaitway.access.consent import find_participant, require_live, require_open
 from gaitway.access.guard import Call, use_case
 from gaitway.api.schemas import EnrollRequest, EnrollResult, Job
 from gaitway.gallery.base import GalleryLost, Point
@@ -51,7 +52,7 @@ def enroll(call: Call, request: EnrollRequest, upload: Upload | None, idempotenc
         if job:
             service.blobs.delete([key])
         else:
-            note_mentions(person, [request.visit, *request.tags])
+            mentions.note_own(person, mentions.free_text(params))
             columns = {"id": job_id, "subjects": person.id, "upload_key": key, **vars(retry)}
             job = queue.add(service, session, call.study, call.key, "enrollment", upload.lane, params, **columns)
             call.audit(session, [person.id], job=job.id)
@@ -129,6 +130,8 @@ def _finish_as_duplicate(work: Work, twin: EnrollmentRow) -> None:
         require_live(step.study, step.session.get(ParticipantRow, twin.participant_id))
         if step.session.get(EnrollmentRow, twin.id) is None:
             raise GaitwayError("conflict", "An enrolment of this walk was being erased. Send it again.")
+        if warnings:
+            mentions.note_anybody(step.session, step.study.id, mentions.free_text(work.params))
         _set_result(step, twin, True, warnings)
 
 

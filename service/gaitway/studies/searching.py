@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from gaitway import faults
-from gaitway.access import consent
+from gaitway.access import consent, mentions
 from gaitway.access.guard import Call, use_case
 from gaitway.api.schemas import Job, SearchRequest, VerifyRequest
 from gaitway.gallery.base import GalleryLost, Hit, Scope
@@ -83,7 +83,7 @@ def _name_people(call: Call, session: Session, request: SearchRequest, params: d
     consent.require_open(call.study)
     if isinstance(request, VerifyRequest):
         person = consent.find_participant(call.service, session, call.study, request.participant)
-        consent.note_mentions(person, request.tags)
+        mentions.note_own(person, request.tags)
         params.setdefault("participant", person.id)
     if request.enrollment:
         params["walker"] = _find_probe(session, call.study, request.enrollment).participant_id
@@ -186,6 +186,8 @@ def _finish(
         _check_consent(step.session, step.study, work.params, work.job.consent_hash)
         ranking.require_current(step.session, hits)
         step.include(hit.participant for hit in hits)
+        if not hits:  # Otherwise an enrolment holds the same tags.
+            mentions.note_anybody(step.session, study.id, work.params["tags"])
         step.result = ranking.result_of(work, study, census, walk, hits)
         if not (step.job.params or {}).get("no_preview"):
             step.job.file_key = preview

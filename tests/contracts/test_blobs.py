@@ -3,7 +3,6 @@
 import io
 import os
 import secrets
-import time
 import tracemalloc
 
 import pytest
@@ -37,7 +36,7 @@ def blobs(request, tmp_path):
 
 
 def keys(blobs, prefix=""):
-    return sorted(blob.key for blob in blobs.list(prefix))
+    return sorted(blobs.list(prefix))
 
 
 @pytest.mark.parametrize("content", [b"", b"\0walk\xff" * 1000], ids=["empty", "small"])
@@ -92,7 +91,6 @@ def test_listing_and_deleting(blobs):
     assert keys(blobs) == names
     assert keys(blobs, "study/a/") == names[:2]
     assert keys(blobs, "none/") == []
-    assert all(abs(blob.modified - time.time()) < 3600 for blob in blobs.list(""))
     blobs.delete(name for name in [*(f"missing/{number}" for number in range(1000)), *names[1:]])
     blobs.delete([])
     assert keys(blobs) == names[:1]

@@ -69,8 +69,6 @@ def test_every_search_sees_a_whole_gallery_and_nobody_who_has_gone(two_doors, tm
     with first.service.records.read() as session:
         row = session.query(StudyRow).one()
     assert first.service.galleries.open(row.gallery).count() == row.indexed == len(STAYING)
-    assert len({blob.key.split("/")[3] for blob in first.service.blobs.list(f"studies/{row.id}/people/")}) == len(
-        STAYING
-    )
+    assert len({key.split("/")[3] for key in first.service.blobs.list(f"studies/{row.id}/people/")}) == len(STAYING)
     assert files_holding(tmp_path, "Wilhelmina", *(trace for it in range(4, 10) for trace in traces(walk(it)))) == []
     assert ok(study.get("/audit/verify"))["ok"]

@@ -156,7 +156,7 @@ def restore(service: Service, folder: Path, ledger: Path | None, no_ledger: bool
                 replayed = replay_within(service, session)
     service.prepare_ledger()
     service.blobs.delete(
-        [it.key for prefix in ("studies/", "models/") for it in service.blobs.list(prefix) if it.key not in keys]
+        [key for prefix in ("studies/", "models/") for key in service.blobs.list(prefix) if key not in keys]
     )
     Workers(service).drain("erasure")
     service.records.scrub()

@@ -3,14 +3,9 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple, Protocol
-
-
-class Blob(NamedTuple):
-    key: str
-    modified: float  # Seconds since the epoch.
+from typing import IO, Protocol
 
 
 class BlobStore(Protocol):
@@ -33,8 +28,8 @@ class BlobStore(Protocol):
     def delete(self, keys: Iterable[str]) -> None:
         """Missing keys are no error."""
 
-    def list(self, prefix: str) -> Iterator[Blob]:
-        """Everything below a prefix, which is empty or ends in `/`."""
+    def list(self, prefix: str) -> Iterator[str]:
+        """The keys below a prefix, which is empty or ends in `/`."""
 
     def check(self) -> None:
         """Raise if the store cannot be used."""
@@ -88,12 +83,9 @@ class FolderStore:
         for key in keys:
             (self.root / key).unlink(missing_ok=True)
 
-    def list(self, prefix: str) -> Iterator[Blob]:
+    def list(self, prefix: str) -> Iterator[str]:
         for folder, _, names in os.walk(self.root / prefix):
-            for name in names:
-                path = Path(folder, name)
-                with suppress(FileNotFoundError):
-                    yield Blob(path.relative_to(self.root).as_posix(), path.stat().st_mtime)
+            yield from (Path(folder, name).relative_to(self.root).as_posix() for name in names)
 
     def check(self) -> None:
         self.root.mkdir(parents=True, exist_ok=True)

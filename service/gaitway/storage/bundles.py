@@ -28,7 +28,7 @@ class Bundles:
     def add(self, bundle: Bundle, name: str | None = None) -> ModelRow:
         service, prefix = self._service, model_prefix(bundle.id)
         manifest = bundle.manifest.model_copy(update={"training_subjects": ()})
-        stored = {blob.key for blob in service.blobs.list(prefix)}
+        stored = set(service.blobs.list(prefix))
         for member in (member for member in manifest.checksums if prefix + member not in stored):
             with (bundle.path / member).open("rb") as file:
                 service.blobs.put(prefix + member, file)

@@ -46,7 +46,7 @@ def model_prefix(model_id: str) -> str:
 
 def remove_unnamed(service: "Service", study_id: str, prefixes: Iterable[str]) -> None:
     """Delete the files below these prefixes of a study that no record names."""
-    found = {blob.key for prefix in prefixes for blob in service.blobs.list(prefix)}
+    found = {key for prefix in prefixes for key in service.blobs.list(prefix)}
     if found:
         service.locks.await_file_writers()
         for keys in chunks(found, 2000):

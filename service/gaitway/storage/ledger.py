@@ -35,7 +35,7 @@ class Ledger:
         session.add(AppliedEntry(id=entry_id))
 
     def entry_ids(self) -> set[str]:
-        names = (blob.key.removeprefix(self._prefix) for blob in self._store.list(self._prefix))
+        names = (key.removeprefix(self._prefix) for key in self._store.list(self._prefix))
         return {name.removesuffix(".json") for name in names if name.endswith(".json")}
 
     def unapplied(self, session: Session) -> list[str]:

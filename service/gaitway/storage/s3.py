@@ -16,7 +16,6 @@ import obstore
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from gaitway.storage.blobs import Blob
 from gaitway_models.errors import GaitwayError
 
 PIECE_BYTES = 2**20
@@ -85,11 +84,10 @@ class S3Blobs:
             with _translated():
                 self._store.delete(batch)
 
-    def list(self, prefix: str) -> Iterator[Blob]:
+    def list(self, prefix: str) -> Iterator[str]:
         with _translated():
             for page in self._store.list(prefix or None, chunk_size=1000):
-                for item in page:
-                    yield Blob(item["path"], item["last_modified"].timestamp())
+                yield from (item["path"] for item in page)
 
     def check(self) -> None:
         self._require_erasing()

@@ -11,6 +11,7 @@ from gaitway_models.bundle import DEFAULT_BUNDLE, Bundle
 from gaitway_models.descriptor import Descriptors
 from gaitway_models.errors import GaitwayError
 from gaitway_models.extraction import MODALITIES, Extraction, ExtractOptions, Extractor, Target, load_extractor
+from gaitway_models.extraction.base import extractor_for
 from gaitway_models.runtime import Encoder
 from gaitway_models.sequence import Sequence
 
@@ -26,8 +27,7 @@ class Model:
         self.bundle = Bundle.open(bundle or DEFAULT_BUNDLE)
         self._inputs = self.bundle.manifest.inputs
         self._encoder = Encoder(self.bundle, device)
-        trained_on = self._inputs.pose_source
-        self._extractor_name = extractor or (trained_on if trained_on in MODALITIES else None) or "portable"
+        self._extractor_name = extractor or extractor_for(self._inputs)
 
     def extract(
         self,

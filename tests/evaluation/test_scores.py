@@ -10,7 +10,7 @@ from gaitway_models.descriptor import Distance
 from gaitway_models.errors import GaitwayError
 from gaitway_models.evaluation import ranking
 from gaitway_models.evaluation.labelled import DescriptorSet, Labels
-from gaitway_models.evaluation.open_set import identified, open_set_score
+from gaitway_models.evaluation.open_set import identified
 from gaitway_models.evaluation.protocols import list_plan
 from gaitway_models.evaluation.scoring import evaluate
 from tests.evaluation.samples import REFERENCE, population, reference, run
@@ -87,6 +87,10 @@ def test_every_measure_against_its_definition(seed, people, spread):
     best = 100 * np.maximum(false_matches, misses).min()
     assert summary.extras["EER"] == pytest.approx(best, abs=0.2 + 100 / len(same_pairs))
     assert "Probes with no sequence of their own person to find: 3" in summary.notes[0]
+
+
+def open_set_score(own, other, rate=0.1):
+    return 100 * identified(np.array(own), np.array(other), np.ones((1, len(own)), int), rate)[0] / len(own)
 
 
 def test_the_open_set_score_counts_a_refused_probe_as_a_miss():

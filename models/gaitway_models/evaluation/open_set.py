@@ -3,23 +3,18 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 
 
-def open_set_score(own: ArrayLike, other: ArrayLike, false_match_rate: float = 0.1) -> float:
-    """The percentage of probes whose own person is nearest and under the threshold.
-
-    `own` and `other` are each probe's distances to its own person and to the nearest other. The threshold is the
-    percentile of `other` that lets in `false_match_rate` of strangers. For a refused probe both are infinite.
-    """
-    own, other = np.asarray(own, float), np.asarray(other, float)
-    return 100 * float(identified(own, other, np.ones((1, len(own)), int), false_match_rate)[0]) / len(own)
-
-
 def identified(own: Floats, other: Floats, counts: NDArray[Any], false_match_rate: float) -> Floats:
-    """How many probes are identified, for each row of `counts`, which says how often each probe is taken."""
+    """How many probes are identified, for each row of `counts`, which says how often each probe is taken.
+
+    `own` and `other` are each probe's distances to its own person and to the nearest other; for a refused probe both
+    are infinite. A probe is identified if its own person is nearest and under the threshold, which is the percentile
+    of `other` that lets in `false_match_rate` of strangers.
+    """
     order = np.argsort(other)[: np.isfinite(other).sum()]
     if not len(order):
         return np.zeros(len(counts))

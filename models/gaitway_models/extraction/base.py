@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from gaitway_models.extraction.clip import Clip
     from gaitway_models.extraction.picture import Picture
 
-ExtractorName = Literal["portable", "reference"]
 Progress = Callable[[float], None]  # Gets the share done, rising from 0 to 1. It may raise, to cancel.
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2, in pixels of the upright picture.
 View = Literal["front", "front-diagonal", "side", "rear-diagonal", "rear"]
@@ -28,6 +27,12 @@ MODALITIES: dict[str, frozenset[Modality]] = {
     "portable": frozenset({"silhouettes", "keypoints", "mhr"}),
     "reference": frozenset({"silhouettes", "keypoints", "mhr", "smpl"}),
 }
+
+
+def extractor_for(inputs: InputSpec | None) -> str:
+    """The extractor that a model was trained on, or else the portable one."""
+    source = inputs.pose_source if inputs else None
+    return source if source and source in VERSIONS else "portable"
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,11 @@ def key_digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
+def bearer_key(authorization: str) -> str | None:
+    scheme, _, token = authorization.partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
 def has_role(key: KeyRow, role: str) -> bool:
     return ROLES.index(key.role) >= ROLES.index(role)
 

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 from gaitway.analysis.schemas import Confidence
+from gaitway.api.schemas import Decision
 from gaitway_models.evaluation.results import Calibration, Interval
-
-Decision = Literal["match", "no_match", "uncalibrated"]
 
 
 def valid_calibration(stored: Mapping[str, Any] | None, bundle: str) -> Calibration | None:

@@ -4,11 +4,11 @@ import io
 import json
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
+from gaitway import clock
 from gaitway.analysis.choosing import entry_name, refuse_more_than, refuse_unmatched, trained_on
 from gaitway.analysis.schemas import ExportRequest
 from gaitway.studies.data import Held, StudyData
@@ -154,7 +154,7 @@ def _row(held: Held) -> list[object]:
 
 
 def _time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+    return clock.moment(seconds).isoformat(timespec="seconds")
 
 
 def _csv(header: Iterable[object], rows: Iterable[Iterable[object]]) -> bytes:

@@ -56,10 +56,11 @@ def extract(
 
     from gaitway_models.bundle import Bundle
     from gaitway_models.extraction import MODALITIES, Target
+    from gaitway_models.extraction.base import extractor_for
     from gaitway_models.extraction.trees import TreeOptions
 
     inputs = Bundle.open(model).manifest.inputs if model else None
-    name = extractor or (inputs.pose_source if inputs and inputs.pose_source in MODALITIES else None) or "portable"
+    name = extractor or extractor_for(inputs)
     side = int(size or (inputs.silhouette_size if inputs else 64))
     if inputs:
         inputs.check(MODALITIES[name], name, side)

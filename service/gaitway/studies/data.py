@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from gaitway.access.audit import all_entries
 from gaitway.access.consent import find_participant, is_live, require_open
@@ -70,15 +69,12 @@ class StudyData:
 
     def everything_about(self, pseudonym: str) -> tuple[ParticipantRow, list[Held], list[JobRow], list[AuditEntry]]:
         """For the person's right of access, which holds after consent has expired too."""
-
-        def read(session: Session) -> tuple[ParticipantRow, list[Held], list[JobRow]]:
+        with self.service.records.read() as session:  # The request has linked the job to the person.
             person = find_participant(self.service, session, self.study, pseudonym)
             rows = session.scalars(select(EnrollmentRow).filter_by(participant_id=person.id).order_by(EnrollmentRow.id))
-            jobs = select(JobRow).filter_by(study_id=self.study.id).where(JobRow.subjects.contains(person.id))
-            return person, [Held(row, person) for row in rows], list(session.scalars(jobs))
-
-        with self.service.records.read() as session:
-            person, held, jobs = read(session)  # The request linked the job to the person.
+            held = [Held(row, person) for row in rows]
+            including = select(JobRow).filter_by(study_id=self.study.id).where(JobRow.subjects.contains(person.id))
+            jobs = list(session.scalars(including))
         entries = [
             entry.model_copy(update={"participants": [pseudonym]})
             for page in all_entries(self.service.records, self.study.id, person.id)

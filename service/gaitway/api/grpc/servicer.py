@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import grpc
 
 from gaitway import faults
-from gaitway.access.guard import Call, UseCase
+from gaitway.access.guard import Call, UseCase, bearer_key
 from gaitway.api import schemas
 from gaitway.api.grpc.messages import job_id, job_message, read_header, refusal
 from gaitway.jobs import viewing
@@ -106,8 +106,7 @@ class Servicer(GaitServiceServicer):
             return job_message(job)
 
     async def _admit(self, exchange: Exchange, use_case: UseCase[..., Any], study: str | None) -> Call:
-        scheme, _, token = exchange.metadata.get("authorization", "").partition(" ")
-        key = token.strip() if scheme.lower() == "bearer" else None
+        key = bearer_key(exchange.metadata.get("authorization", ""))
         address = exchange.context.peer().partition(":")[2].rpartition(":")[0]  # From ipv4:ADDRESS:PORT.
         exchange.call = await _run(use_case.admit, self._service, key, study, address)
         return exchange.call

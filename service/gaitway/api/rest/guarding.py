@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
 from gaitway import faults
-from gaitway.access.guard import Call, UseCase
+from gaitway.access.guard import Call, UseCase, bearer_key
 from gaitway.api.schemas import Problem
 from gaitway.settings import MEGABYTE
 from gaitway_models.errors import GaitwayError
@@ -57,8 +57,7 @@ def _guarded(use_case: UseCase[..., Any]) -> type[APIRoute]:
             handle = super().get_route_handler()
 
             async def admit_and_handle(request: Request) -> Response:
-                scheme, _, token = request.headers.get("authorization", "").partition(" ")
-                key = token.strip() if scheme.lower() == "bearer" else None
+                key = bearer_key(request.headers.get("authorization", ""))
                 study, address = request.path_params.get("study"), request.client.host if request.client else ""
                 try:
                     call = await asyncio.to_thread(use_case.admit, request.app.state.service, key, study, address)

@@ -121,6 +121,7 @@ def test_retained_videos_are_extracted_again_and_the_rest_are_listed(server, stu
     first = study.enroll("retained", video(1))["result"]
     with server.service.records.write() as session:
         session.execute(update(EnrollmentRow).filter_by(id=first["enrollment"]).values(extractor="portable/0"))
+    assert any("what portable/0 extracted" in it for it in study.enroll("retained", video(1))["result"]["warnings"])
     old = replace(Sequence.load(io.BytesIO(walk(2))), extractor="portable/0")
     study.enroll("unretained", packed(old))
     assert any("different extractors" in it for it in study.search(video(1))["result"]["warnings"])

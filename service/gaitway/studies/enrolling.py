@@ -21,6 +21,7 @@ from gaitway.studies.census import extractors_in
 from gaitway.studies.indexing import write_gallery
 from gaitway.studies.uploads import Upload
 from gaitway_models.errors import GaitwayError
+from gaitway_models.extraction import VERSIONS
 
 
 @use_case("enrollment.create", "researcher")
@@ -125,6 +126,10 @@ def _finish_as_duplicate(work: Work, twin: EnrollmentRow) -> None:
     if (twin.visit, twin.tags) != (work.params["visit"], work.params["tags"]):
         warnings.append(
             "The walk keeps its first visit and tags. To change them, delete the enrolment and send it again."
+        )
+    if work.job.lane == "video" and twin.extractor != VERSIONS[work.service.settings.extractor]:
+        warnings.append(
+            f"The walk keeps what {twin.extractor} extracted. To renew that, delete the enrolment and send it again."
         )
     with work.finishing() as step:
         require_live(step.study, step.session.get(ParticipantRow, twin.participant_id))

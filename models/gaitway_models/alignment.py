@@ -55,8 +55,11 @@ def align_soft(mask: NDArray[np.float32], size: int = 64) -> NDArray[np.uint8] |
 
     The mask should be a crop around the person, such as BlazePose's 256 x 256 one.
     """
-    if (blob := main_blob(mask)) is None:
-        return None
+    blob = main_blob(mask)
+    return None if blob is None else align_blob(blob, size)
+
+
+def align_blob(blob: Blob, size: int) -> NDArray[np.uint8] | None:
     body = blob.pixels
     # A row counts once its peak passes one half; the edge lies where the peaks, joined by lines, cross that level.
     peaks = np.concatenate(([0], body.max(axis=1), [0]))

@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gaitway_models.alignment import align_soft, main_blob
+from gaitway_models.alignment import Blob, align_blob, main_blob
 from gaitway_models.extraction.base import Box
 from gaitway_models.extraction.picture import Crop
 
 Silhouette = NDArray[np.uint8] | None
+_Outline = tuple[Box, NDArray[np.float64]]  # The body's box, and its width in each row as a share of its height.
 
 # In heights of the mask.
 _OVERHANG = 0.025  # Past the border, where the picture's edge pixels repeat.
@@ -17,31 +18,29 @@ _HEAD_WIDTHS = ((0.06, 0.18), (0.3, 0.25))  # This near the top, a wider head is
 
 def whole_silhouette(mask: NDArray[np.float32], crop: Crop, visible: Box | None, size: int) -> Silhouette:
     """`mask` holds probabilities and covers `crop`. Without `visible`, a cut-off body is kept."""
-    return None if visible and _is_cut_off(mask, crop, visible) else align_soft(mask, size)
+    blob = main_blob(mask)
+    if blob is None or (visible and _is_cut_off(_outline(blob, len(mask), crop), visible)):
+        return None
+    return align_blob(blob, size)
 
 
 def mask_box(mask: NDArray[np.float32], crop: Crop) -> Box | None:
     """Around the body, in pixels of the picture."""
-    outline = _outline(mask, crop)
-    return outline[0] if outline else None
+    blob = main_blob(mask)
+    return None if blob is None else _outline(blob, len(mask), crop)[0]
 
 
-def _outline(mask: NDArray[np.float32], crop: Crop) -> tuple[Box, NDArray[np.float64]] | None:
-    """The body's box, and its width in each row as a share of its height."""
-    if (blob := main_blob(mask)) is None:
-        return None
+def _outline(blob: Blob, mask_size: int, crop: Crop) -> _Outline:
     solid = blob.pixels > 0.5
     columns, rows = np.flatnonzero(solid.any(axis=0)), np.flatnonzero(solid.any(axis=1))
     corners = np.array([[columns[0], rows[0]], [columns[-1] + 1, rows[-1] + 1]]) + np.array([blob.left, blob.top])
-    x1, y1, x2, y2 = ((corners / len(mask) - 0.5) * crop.side + crop[:2]).ravel().tolist()
+    x1, y1, x2, y2 = ((corners / mask_size - 0.5) * crop.side + crop[:2]).ravel().tolist()
     widths = np.count_nonzero(solid[rows[0] : rows[-1] + 1], axis=1)
     return (x1, y1, x2, y2), widths / len(widths)
 
 
-def _is_cut_off(mask: NDArray[np.float32], crop: Crop, visible: Box) -> bool:
+def _is_cut_off(outline: _Outline, visible: Box) -> bool:
     """The landmark network finds a face on a headless trunk, but the mask then begins at the shoulders."""
-    if (outline := _outline(mask, crop)) is None:
-        return True
     (_, top, _, bottom), widths = outline
     above, below = (top - visible[1]) / (bottom - top), (visible[3] - bottom) / (bottom - top)
     head = widths[: 1 + int(_HEAD_DEPTH * len(widths))].max()

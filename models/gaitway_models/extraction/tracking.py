@@ -144,12 +144,17 @@ class Tracker:
                     next_scan = number + _SCAN_SECONDS * self._clip.fps
                     if scan:
                         self._scan(followers, frame, recent, catch_up=forwards and not leader)
-                    counted = [leader] if leader else filter(is_walker, self._tracks)
-                    self._usable = sum(len(track.usable_ticks) for track in counted)
-                    if self._usable >= self._enough:
+                    if self._has_enough(leader):
                         return
                 recent.add(frame)
                 self._report()
+
+    def _has_enough(self, leader: Track | None) -> bool:
+        if len(self._ticks) < self._enough:  # A short clip is read to its end anyway, and judging the gait is slow.
+            return False
+        counted = [leader] if leader else filter(is_walker, self._tracks)
+        self._usable = sum(len(track.usable_ticks) for track in counted)
+        return self._usable >= self._enough
 
     def _report(self) -> None:
         self._frames_read += 1

@@ -26,10 +26,10 @@ class DescriptorFiles:
         places = [divmod(row, CHUNK_BYTES // self._size) for row in rows]
         try:
             with ExitStack() as opened:
-                files = {
-                    chunk: opened.enter_context((self._folder / f"chunk_{chunk}.mmap").open("rb", buffering=0)).fileno()
-                    for chunk in {chunk for chunk, _ in places}
-                }
+                files = {}
+                for chunk in {chunk for chunk, _ in places}:
+                    files[chunk] = os.open(f"{self._folder}/chunk_{chunk}.mmap", os.O_RDONLY)
+                    opened.callback(os.close, files[chunk])
                 if sys.platform == "linux":  # So that the disk works on all of them at once.
                     for chunk, within in places:
                         os.posix_fadvise(files[chunk], within * self._size, self._size, os.POSIX_FADV_WILLNEED)

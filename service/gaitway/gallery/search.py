@@ -5,6 +5,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ FIRST_SHORTLIST = 1200  # Sketches; more follow if the nearest are packed too cl
 SKETCH_MARGIN = 1.5  # Deviations of the sketch's error by which a shortlist must reach past the last result.
 RANKED_FIRST = 5  # Sketches for each place in a head, before anything is known of the reach.
 MIN_SAMPLE = 8  # Exact distances from which to judge how far the approximate ones can be trusted.
+_ESTIMATE = attrgetter("estimate")
 
 
 class Candidate(NamedTuple):
@@ -52,7 +54,7 @@ class Shortlist:
                 Candidate(point, payload, self._shard, estimate, self._sketched[point])
                 for point, payload, estimate in zip(near.ids, near.payloads, near.distances, strict=True)
             ]
-            self.head = sorted(self.head + found, key=_estimate)[: self._length]
+            self.head = sorted(self.head + found, key=_ESTIMATE)[: self._length]
             self._ranked.update(due)
 
     def grow(self, reach: float, sketch_reach: float) -> bool:
@@ -80,7 +82,7 @@ class Search:
 
     def __init__(self, manifest: Manifest, shards: list[Shard], probe: Descriptors, top_k: int, scope: Scope) -> None:
         self._manifest, self._shards, self._probe, self._top_k = manifest, shards, probe, top_k
-        self._scope = scope
+        self._scope, self._projection = scope, manifest.projection
         # Qdrant applies the conditions that narrow a search. Exclusions are few, and would slow its scan.
         self._where = [("tags", [tag_hash(tag)]) for tag in set(scope.tags)]
         if scope.participant is not None:
@@ -145,7 +147,7 @@ class Search:
 
         Either list grows until what it leaves out is too far away to change the result.
         """
-        projection = self._manifest.projection
+        projection = self._projection
         vectors = projection.vectors(self._probe[None])
         sketch, weighted = vectors["sketch"][0].tolist(), vectors["weighted"][0].tolist()
         total = sum(self._manifest.shards.values())
@@ -159,7 +161,7 @@ class Search:
             for each in growing:
                 each.fill(sketch, weighted, self._where)
             candidates = [candidate for each in lists for candidate in each.head if self._allows(candidate.payload)]
-            self._refine(sorted(candidates, key=_estimate))
+            self._refine(sorted(candidates, key=_ESTIMATE))
             reach = self._last_length() / self._slope()
             # Rounding adds to the sketch's own error, and by much where all descriptors lie far from the origin.
             errors = [each.sketched / each.estimate - 1 for each in candidates if each.estimate > 0.5 * reach]
@@ -168,7 +170,7 @@ class Search:
 
     def _refine(self, candidates: list[Candidate]) -> None:
         """Score candidates exactly, nearest first, until none of the rest can change the result."""
-        as_length = self._manifest.projection.as_length
+        as_length = self._projection.as_length
         while True:
             slope, last = self._slope(), self._last_length()
             chosen: dict[str, Candidate] = {}  # One for each participant: it may rule out their others.
@@ -199,14 +201,14 @@ class Search:
         if len(points) < len(estimates):
             raise GalleryLost
         for point, distance in zip(points, self._score(points), strict=True):
-            self._lengths[point.id] = self._manifest.projection.as_length(distance), estimates[point.id]
+            self._lengths[point.id] = self._projection.as_length(distance), estimates[point.id]
 
     def _last_length(self) -> float:
         """How far away the last result is so far."""
         if len(self._best) < self._top_k:
             return math.inf
         last = heapq.nsmallest(self._top_k, (hit.distance for hit in self._best.values()))[-1]
-        return self._manifest.projection.as_length(last)
+        return self._projection.as_length(last)
 
     def _slope(self) -> float:
         """The least ratio of exact to estimated length to be expected, judged by the points scored so far.
@@ -221,10 +223,6 @@ class Search:
         mean = sum(ratios) / len(ratios)
         deviation = math.sqrt(sum((ratio - mean) ** 2 for ratio in ratios) / len(ratios))
         return 0.999 * max(mean - 3 * deviation, 0.9 * min(ratios))
-
-
-def _estimate(candidate: Candidate) -> float:
-    return candidate.estimate
 
 
 def _rank(hit: Hit) -> tuple[float, str]:

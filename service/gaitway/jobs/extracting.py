@@ -88,9 +88,8 @@ class ExtractorProcess:
                     raise _past_limit(f"needed over {self._memory_mb:,} MB of memory")
         except (EOFError, ConnectionError, psutil.Error):
             self.close()
-            raise GaitwayError(
-                "unreadable_clip", "The extractor broke down on this clip. Save it anew as MP4."
-            ) from None
+            detail = "The extractor broke down on this clip. Save it anew as MP4. If all fail, run gaitway doctor."
+            raise GaitwayError("unreadable_clip", detail) from None
         except BaseException:
             self.close()
             raise

@@ -1,24 +1,49 @@
 import numpy as np
+import pytest
 import torch
 
 from gaitway_models.bundle import DEFAULT_BUNDLE, Bundle
-from gaitway_models.networks.starter_whitening import Whitening
+from gaitway_models.mirroring import OPPOSITE_LANDMARK
+from gaitway_models.networks.starter_contour import FEATURES, Contour
+from gaitway_models.networks.starter_pose import joint_places, view_cosines
+from gaitway_models.preprocessing import InputSpec, prepare
+from gaitway_models.simulation import simulate_sequence
 from gaitway_models.training.contrastive import ContrastiveLoss
 
 
-def test_whitening_makes_a_small_steady_difference_outweigh_a_large_unsteady_one():
+def test_the_contour_finds_people_across_views_that_swamp_its_raw_features():
     generator = torch.Generator().manual_seed(0)
-    labels = torch.arange(200).repeat_interleave(4)
-    own = torch.randn(200, 1, 8, generator=generator)[labels]
-    parts = 5 + own + torch.randn(800, 1, 8, generator=generator) * torch.tensor([10.0] * 2 + [0.1] * 6)
+
+    def normal(*shape):
+        return torch.randn(*shape, generator=generator)
+
+    views = torch.tensor([0, 0, 0.6, -0.6]).repeat(300, 1)
+    nuisance = 30 * torch.stack([views, views.abs()], dim=2) @ normal(2, FEATURES)
+    features = normal(300, 1, 24) @ normal(24, FEATURES) + nuisance + 5 * normal(300, 4, 4) @ normal(4, FEATURES)
 
     def rank_1(values):
-        return (torch.cdist(values[1::4, 0], values[::4, 0]).argmin(dim=1) == torch.arange(200)).float().mean()
+        side, _, oblique, _ = torch.nn.functional.normalize(values, dim=2).unbind(dim=1)
+        return ((oblique @ side.T).argmax(dim=1) == torch.arange(100)).float().mean()
 
-    whitening = Whitening(1, 8, 8)
-    whitening.fit(parts, labels, shrinkage=0.001)
-    assert rank_1(parts) < 0.2
-    assert rank_1(whitening(parts)) > 0.95
+    contour = Contour(32)
+    contour.fit(features[:200], views[:200])
+    assert rank_1(features[200:]) < 0.3
+    assert rank_1(contour(features[200:].flatten(0, 1)).unflatten(0, (100, 4))) > 0.95
+
+
+@pytest.mark.parametrize("view", [0, 50, 90, -90, -130, 180])
+def test_the_shoulders_tell_the_view(view):
+    walk = prepare(simulate_sequence(5, 0, view=view), InputSpec(modalities=("keypoints",), mirror=True))
+    assert view_cosines(torch.tensor(walk["keypoints"])[None]).item() == pytest.approx(
+        np.cos(np.radians(view)), abs=0.2
+    )
+
+
+def test_the_pose_branch_ignores_mixed_up_legs():
+    keypoints = torch.tensor(simulate_sequence(5, 0, view=90).keypoints)[None]
+    mixed_up = keypoints.clone()
+    mixed_up[:, ::3, 23:] = keypoints[:, ::3, OPPOSITE_LANDMARK[23:]]
+    torch.testing.assert_close(joint_places(mixed_up), joint_places(keypoints))
 
 
 def test_the_contrastive_loss_follows_its_formula():

@@ -15,9 +15,7 @@ class ContrastiveLoss(nn.Module):
 
     def forward(self, descriptors: Tensor, labels: Tensor) -> Tensor:
         same = labels[:, None] == labels
-        return self.of_pairs(descriptors, same & ~torch.eye(len(same), dtype=torch.bool, device=same.device), same)
-
-    def of_pairs(self, descriptors: Tensor, positive: Tensor, same: Tensor) -> Tensor:
+        positive = same & ~torch.eye(len(same), dtype=torch.bool, device=same.device)
         parts = functional.normalize(descriptors[:, self.skip_parts :], dim=-1).transpose(0, 1)
         cosines = parts @ parts.mT  # parts x N x N
         scores = torch.cat([cosines, cosines.mean(dim=0, keepdim=True)]) / self.temperature

@@ -105,7 +105,7 @@ class Contour(nn.Module):
         return (-(view[:, None] - view.new_tensor(_VIEWS)).square().sum(dim=2) / _VIEW_BLEND).softmax(dim=1)
 
     def _fit_whitening(self, features: Tensor) -> None:
-        """Keep the main directions, and whiten by the covariance within a person plus a share of its mean eigenvalue."""
+        """Keep the main directions; whiten by the covariance within a person plus a share of its mean eigenvalue."""
         self.centre.copy_(features.mean(dim=(0, 1)))
         centred, (_, walks, _), width = features.flatten(0, 1) - self.centre, features.shape, self.whitening.shape[1]
         main = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -width:]

@@ -15,7 +15,7 @@ _FOOT_AT_REST = 1.2
 def simulate_sequence(
     person: int, walk: int, frames: int = 30, view: float | None = None, *, outfit: int = 0, fps: float = 25
 ) -> Sequence:
-    """One walk in all four modalities, free of any extractor's errors. Without `view`, the camera is drawn at random."""
+    """One walk in all four modalities, free of any extractor's errors. Without `view`, the camera is random."""
     scene = Scene.stage(person, walk, outfit, np.arange(frames) / fps, None if view is None else Camera(view))
     return exact_sequence(scene, fps)
 

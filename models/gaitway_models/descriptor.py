@@ -57,7 +57,8 @@ class Distance(BaseModel):
             else:
                 differences = piece - probe
                 shares[rows] = np.sqrt(_dot(differences, differences))
-        return shares * np.array(self.part_weights)
+        shares *= self.part_weights
+        return shares
 
     def matrix(self, probes: Descriptors, gallery: Descriptors) -> NDArray[np.float32]:
         """Distances from probes (M x P x C) to a gallery (N x P x C), as M x N, in bounded working memory."""
@@ -150,7 +151,7 @@ def _dot(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
 
 
 def _length(descriptors: Descriptors) -> Descriptors:
-    return np.maximum(np.sqrt(_dot(descriptors, descriptors)), np.float32(1e-12))
+    return np.asarray(np.maximum(np.sqrt(_dot(descriptors, descriptors)), np.float32(1e-12)))
 
 
 def _without_rounding(cosine_distances: NDArray[Any]) -> NDArray[Any]:

@@ -22,6 +22,7 @@ def fill(study, people, visits=1):
 def test_a_study_from_creation_to_erasure(cli, monkeypatch):
     create = f"study create own --purpose 'Why [bold]\x1b[2J' --approval A-1 --ends-on {LAST_DAY}"
     assert "--accept-terms" in cli(create, status=1)
+    assert "with no spaces" in cli(create.replace("own", "'My pilot'") + " --accept-terms", status=1)
     assert "Why [bold] [2J" in cli(f"{create} --accept-terms")
     assert cli("study update own --approval A-2 --json")["approval"] == "A-2"
     assert "own" in cli("study list")
@@ -41,6 +42,8 @@ def test_keys(cli, study, monkeypatch):
     assert cli("key show --json")["role"] == "researcher"
     assert cli("study show --json")["name"] == study.name
     assert "forbidden" in cli("key list", status=1)
+    monkeypatch.setenv("GAITWAY_KEY", "gw_cut_short")
+    assert "whole key: in GAITWAY_KEY" in cli("study list", status=1)
     monkeypatch.delenv("GAITWAY_KEY")
     assert "Set GAITWAY_KEY" in cli("study list", status=1)
 

@@ -46,7 +46,11 @@ def has_role(key: KeyRow, role: str) -> bool:
 
 def require_valid(key: KeyRow | None) -> KeyRow:
     if key is None:
-        raise GaitwayError("unauthorized", "Send a valid key in the header 'Authorization: Bearer KEY'.")
+        raise GaitwayError(
+            "unauthorized",
+            "The key is missing, or is not one of this service's. Check the address, and give the whole key: in "
+            "GAITWAY_KEY, or in the header 'Authorization: Bearer KEY'.",
+        )
     if key.revoked or (key.expires_on and key.expires_on < clock.today()):
         state = "been revoked" if key.revoked else "expired"
         raise GaitwayError("unauthorized", f"The key has {state}. Ask a steward or an admin for a new one.")

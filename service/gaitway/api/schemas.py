@@ -18,12 +18,19 @@ Item = TypeVar("Item")
 MAX_PAGE = 1000
 MAX_TOP_K = 1000
 MAX_WAIT_SECONDS = 600
+_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
 
 def _iso_day(value: Any) -> Any:
     if type(value) is date or (isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value)):
         return value
     raise ValueError("write the date as YYYY-MM-DD; other forms are ambiguous")
+
+
+def _name(text: str) -> str:
+    if re.fullmatch(_NAME_PATTERN, text):
+        return text
+    raise ValueError("use up to 64 of A-Z, a-z, 0-9, '.', '_' and '-', with no spaces, starting with a letter or digit")
 
 
 def _composed(text: str) -> str:
@@ -50,7 +57,7 @@ _ONE_LINE = StringConstraints(strip_whitespace=True, min_length=1, max_length=20
 Day = Annotated[date, BeforeValidator(_iso_day)]
 Line = Annotated[str, _ONE_LINE, AfterValidator(_composed)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000, pattern=r"^[^\x00]*$")]
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+Name = Annotated[str, Field(json_schema_extra={"pattern": _NAME_PATTERN}), AfterValidator(_name)]
 Pseudonym = Annotated[str, StringConstraints(min_length=1, max_length=64), AfterValidator(_pseudonym)]
 Tags = Annotated[list[Line], Field(max_length=32), BeforeValidator(_split_tags)]
 Seconds = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)]

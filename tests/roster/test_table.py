@@ -61,6 +61,7 @@ def test_every_column_is_read(read):
         "Pilot study,,\n,,\n" + CLEAN + ",,,,,,,\n",
         CLEAN.replace("participant,consent,expires_on,clip", "Subject ID,Consent ref.,Valid until,Video file"),
         CLEAN.replace("007", '"=""007"""'),
+        CLEAN.replace("consent,", "Consent form,"),
         CLEAN.replace("007", "'007"),
         CLEAN.replace("clips/", "clips\\"),
         CLEAN.replace("2099-12-31", "31.12.2099").replace("2099-06-30", "6/30/2099 00:00"),

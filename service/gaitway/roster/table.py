@@ -14,7 +14,7 @@ from gaitway_models.spreadsheet import Row, read_table
 
 COLUMNS = {
     "participant": ("pseudonym", "participant id", "subject", "subject id"),
-    "consent": ("consent reference", "consent ref", "reference"),
+    "consent": ("consent reference", "consent ref", "consent form", "consent id", "reference"),
     "expires_on": (
         "expires", "expiry", "expiry date", "expiration", "expiration date", "valid until", "consent expires",
         "consent expires on", "consent expiry", "consent expiry date",

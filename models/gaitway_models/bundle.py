@@ -74,7 +74,8 @@ class Bundle:
         """Check the manifest, every file's checksum and what the graphs refer to."""
         from gaitway_models.runtime.inspection import graph_fault
 
-        folder = Path(path).resolve()
+        means_shipped = str(path) == "default" and not Path(path, MANIFEST).exists()
+        folder = Path(DEFAULT_BUNDLE if means_shipped else path).resolve()
         manifest = _read_manifest(folder)
         for name, expected in manifest.checksums.items():
             if checksum(_member(folder, name, MAX_FILE_BYTES)) != expected:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaitway_models.bundle import FRAME_GRAPH, HEAD_GRAPH, MANIFEST, WEIGHTS, Bundle, Manifest, checksum
+from gaitway_models.bundle import DEFAULT_BUNDLE, FRAME_GRAPH, HEAD_GRAPH, MANIFEST, WEIGHTS, Bundle, Manifest, checksum
 from gaitway_models.errors import GaitwayError
 from gaitway_models.runtime import Encoder
 from tests.networks.bundles import random_sequence
@@ -34,6 +34,13 @@ def test_a_copy_is_the_same_bundle(bundle, copied):
     opened = Bundle.open(str(copied))
     assert (opened.id, opened.manifest) == (bundle.id, bundle.manifest)
     assert opened.manifest.training_subjects == ("a", "b")
+
+
+def test_default_names_the_shipped_bundle_unless_the_user_has_one(bundle, copied, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("working"))
+    assert Bundle.open("default").path == DEFAULT_BUNDLE
+    copied.rename("default")
+    assert Bundle.open("default").id == bundle.id
 
 
 def test_ids_never_change(tmp_path):

@@ -50,7 +50,7 @@ def train(
     as_json: JsonFlag = False,
 ) -> None:
     """Train a network and write its bundle. Run the same command again to continue a run that was stopped."""
-    from gaitway_models.bundle import DEFAULT_BUNDLE, Bundle
+    from gaitway_models.bundle import Bundle
     from gaitway_models.training.recipe import load_recipe
 
     settings = load_recipe(recipe, overrides or (), steps)
@@ -58,7 +58,7 @@ def train(
         from gaitway_models.training import trainer
 
     sys.path.append(str(Path(recipe).resolve().parent))  # For the user's own network or loss.
-    parent = Bundle.open(DEFAULT_BUNDLE if start == "default" else start) if start else None
+    parent = Bundle.open(start) if start else None
     if add:
         _require_admin()
     if videos:

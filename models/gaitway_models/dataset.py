@@ -43,7 +43,7 @@ class Dataset:
     def __init__(self, root: Path | str) -> None:
         self.root = Path(root)
         if not self.root.is_dir():
-            raise GaitwayError("bad_dataset", f"{self.root} is not a folder.")
+            raise GaitwayError("bad_dataset", f"{self.root} is not a folder. Check the path, or unpack an archive.")
         self.entries = [
             Entry(subject.name, condition.name, file.name.removesuffix(SUFFIX), Path(file.path))
             for subject in visible(self.root)

@@ -28,6 +28,12 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+def test_an_export_that_is_still_packed_says_so(tmp_path):
+    (tmp_path / "study.zip").touch()
+    with pytest.raises(GaitwayError, match="unpack"):
+        Dataset(tmp_path / "study.zip")
+
+
 def test_faults_name_their_place(tmp_path):
     with pytest.raises(GaitwayError, match="gaitway data import"):
         Dataset(tmp_path)

@@ -202,6 +202,7 @@ def test_a_users_network_and_loss_beside_the_recipe_are_trained_and_served(data,
     [
         ("batch.people=9", "too_few_people.*has 8"),
         ("data.hold_out=9", "too_few_people"),
+        ("data.hold_out=7", "has 1 to train on.*data.hold_out, which keeps 7 out"),
         ("network.options.depht=1", "bad_network.*depht"),
         ("loss.custom.x.name=nowhere:Loss", "nowhere:Loss cannot be built"),
         ("optimiser.learning_rate=1e30", "training_diverged"),

@@ -44,7 +44,8 @@ def split_subjects(dataset: Dataset, recipe: Recipe, partition: Path | None, see
     trained = set(chosen) - held
     if len(trained) < recipe.batch.people:
         detail = f"A batch takes {recipe.batch.people} people, and {dataset.root} has {len(trained)} to train on."
-        raise GaitwayError("too_few_people", f"{detail} Add people, or lower batch.people.")
+        keys = f"batch.people or data.hold_out, which keeps {len(held)} out" if held else "batch.people"
+        raise GaitwayError("too_few_people", f"{detail} Add people, or lower {keys}.")
     return Split(*([entry for entry in dataset.entries if entry.subject in group] for group in (trained, held)))
 
 

@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 STAGES = ("encoder", "triton", "video", "search", "service", "evaluation", "training", "scale", "walks")
@@ -20,6 +21,13 @@ def processor() -> str:
     return f"{facts.get('model name', platform.processor())}, {os.cpu_count()} cores ({', '.join(vectors)})"
 
 
+def run(stage: str, options: list[str]) -> int:
+    started = time.monotonic()
+    status = abs(subprocess.run([sys.executable, "-m", f"benchmarks.{stage}", *options]).returncode)
+    print(f"{stage}: {'FAILED' if status else 'done'} after {time.monotonic() - started:.0f} s", file=sys.stderr)
+    return status
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("stages", nargs="*", help=", ".join(STAGES))
@@ -27,10 +35,8 @@ def main() -> int:
     arguments = parser.parse_args()
     print(f"{processor()}\n\n| Work | Measured | Target | |\n|---|---|---|---|", flush=True)
     options = ["--quick"] if arguments.quick else []
-    runs = [
-        subprocess.run([sys.executable, "-m", f"benchmarks.{stage}", *options]) for stage in arguments.stages or STAGES
-    ]
-    return max(abs(run.returncode) for run in runs)
+    statuses = [run(stage, options) for stage in arguments.stages or STAGES]
+    return max(statuses)
 
 
 if __name__ == "__main__":

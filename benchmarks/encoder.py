@@ -39,6 +39,11 @@ def imported(network: torch.nn.Module, out: Path, precision: Precision = "float3
     return write_bundle(found.network, found.name, found.config, out, precision=precision)
 
 
+def runs_for(frames: int) -> dict[str, int]:
+    """A long clip comes after a short one, which has warmed both sides up."""
+    return {"repeats": 7} if frames < 100 else {"repeats": 2, "warm_ups": 0}
+
+
 def measure(quick: bool) -> Iterator[Result]:
     """The encoder on a CPU."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -59,18 +64,18 @@ def measure(quick: bool) -> Iterator[Result]:
 
 def _speed(theirs: torch.nn.Module, bundles: list[Bundle], path: Path, frames: int, threads: int) -> Iterator[Result]:
     """Each side goes from the sequence file to the descriptor, with its model loaded."""
+    made: dict[str, np.ndarray] = {}
 
     @torch.inference_mode()
-    def by_authors() -> np.ndarray:
+    def by_authors() -> None:
         inputs = prepare(Sequence.load(path), bundles[0].manifest.inputs)
-        return theirs(torch.from_numpy(inputs["silhouettes"][None]), torch.from_numpy(inputs["mhr"][None]))[0].numpy()
+        made["authors"] = theirs(*(torch.from_numpy(inputs[name][None]) for name in ("silhouettes", "mhr")))[0].numpy()
 
     encoders = [Encoder(bundle, threads=threads) for bundle in bundles]
-    ours = [lambda encoder=encoder: encoder.encode(Sequence.load(path)) for encoder in encoders]
-    *our_seconds, their_seconds = side_by_side(*ours, by_authors, repeats=7 if frames < 100 else 2)
-    expected = by_authors()
-    for (precision, target), side, seconds in zip(TARGETS.items(), ours, our_seconds, strict=True):
-        error = part_error(side(), expected)
+    ours = [lambda each=each: made.update({each.bundle.id: each.encode(Sequence.load(path))}) for each in encoders]
+    *our_seconds, their_seconds = side_by_side(*ours, by_authors, **runs_for(frames))
+    for (precision, target), bundle, seconds in zip(TARGETS.items(), bundles, our_seconds, strict=True):
+        error = part_error(made[bundle.id], made["authors"])
         if not error <= TOLERANCE[precision]:
             raise RuntimeError(f"The {precision} descriptors are wrong by {error:.1e}.")
         work = f"MHRGait++ in {precision}, {frames} frames, {threads} thread{'s' * (threads > 1)}"

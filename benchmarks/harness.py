@@ -21,15 +21,15 @@ class Result:
         return cls(work, f"{measured}; {note}" if note else measured, f"{target:g}x", theirs / ours >= target)
 
 
-def side_by_side(*sides: Callable[[], object], repeats: int = 5) -> list[float]:
-    """Each side's median seconds after a warm-up. The sides take turns, so that drift falls on all alike."""
+def side_by_side(*sides: Callable[[], object], repeats: int = 5, warm_ups: int = 1) -> list[float]:
+    """Each side's median seconds. The sides take turns, so that drift falls on all alike."""
     seconds: list[list[float]] = [[] for _ in sides]
-    for _ in range(repeats + 1):
+    for _ in range(warm_ups + repeats):
         for side, taken in zip(sides, seconds, strict=True):
             start = time.perf_counter()
             side()
             taken.append(time.perf_counter() - start)
-    return [statistics.median(taken[1:]) for taken in seconds]
+    return [statistics.median(taken[warm_ups:]) for taken in seconds]
 
 
 def report(results: Iterable[Result]) -> None:

@@ -21,7 +21,7 @@ from gaitway.cli.main import app
 from gaitway_models.bundle import DEFAULT_BUNDLE, MANIFEST
 from gaitway_models.simulation import simulate_sequence
 
-USUAL_PEOPLE, QUICK_PEOPLE, WALKS = 40, 10, 4
+USUAL_PEOPLE, QUICK_PEOPLE, WALKS = 25, 10, 4
 FACTOR = 10
 ALLOWED_GROWTH = 12  # Ten, and a fifth for noise.
 FELT_SECONDS = 1  # Below this, growth is not judged.

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from benchmarks import authors
-from benchmarks.encoder import STRANGER, TARGETS, imported
+from benchmarks.encoder import STRANGER, TARGETS, imported, runs_for
 from benchmarks.harness import Result, run_stage, side_by_side
 from gaitway.inference.triton import TritonInference
 from gaitway_models.bundle import Bundle
@@ -50,7 +50,7 @@ def _speed(
         made["authors"] = theirs(*(torch.from_numpy(inputs[name][None]) for name in ("silhouettes", "mhr")))[0].numpy()
 
     ours = [lambda bundle=bundle: made.update({bundle.id: triton.encode(bundle, [clip])[0]}) for bundle in bundles]
-    *our_seconds, their_seconds = side_by_side(*ours, by_authors, repeats=7 if len(clip) < 100 else 2)
+    *our_seconds, their_seconds = side_by_side(*ours, by_authors, **runs_for(len(clip)))
     for (precision, target), bundle, seconds in zip(TARGETS.items(), bundles, our_seconds, strict=True):
         error = part_error(made[bundle.id], made["authors"])
         if not error <= TOLERANCE[precision]:

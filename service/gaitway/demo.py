@@ -1,6 +1,8 @@
 """`gaitway serve --demo`: fill a study with rendered walkers, as video through the public API, and search it."""
 
 import shlex
+import shutil
+import sysconfig
 import tempfile
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -35,8 +37,11 @@ def run_demo(url: str, admin_key: str) -> None:
         except (GaitwayError, OSError) as error:
             say(f"The demo could not finish. {error}", err=True)
         say(f"\nThe API is at {client.url}. For the command line, in another shell:")
+        if not shutil.which("gaitway"):  # `make demo` runs it from an environment that is not activated.
+            say(f'  export PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"')
         say(f"  export GAITWAY_URL={client.url} GAITWAY_KEY={shlex.quote(admin_key)}")
-        say(f"The console: {client.url}/#key={admin_key}\nCtrl-C stops the service.")
+        say(f"The console: {client.url}/#key={admin_key}")
+        say("That key lasts until tomorrow; each run of the demo prints a new one. Ctrl-C stops the service.")
 
 
 def _open_study(client: Client) -> StudyClient:
@@ -97,7 +102,7 @@ def _search(study: StudyClient) -> None:
     say(f"\nSearching with a new walk of {present[0]}:\n")
     show_search(study.search(clip, consent=consent, top_k=5))
     stranger = _film(folder / "stranger.mp4", STRANGER, "probe")
-    say("\nNext, try somebody who is not enrolled, in the console or with:")
+    say("\nNext, try somebody who is not enrolled, in the console or, after the exports below, with:")
     say(f"  {shlex.join(['gaitway', 'search', str(stranger), '--study', STUDY, '--consent', consent])}")
 
 

@@ -26,6 +26,7 @@ def test_a_study_from_creation_to_erasure(cli, monkeypatch):
     assert "Why [bold] [2J" in cli(f"{create} --accept-terms")
     assert cli("study update own --approval A-2 --json")["approval"] == "A-2"
     assert "own" in cli("study list")
+    assert "gaitway study models" in cli("study update own --model misspelt", status=1)
     assert cli("study show own --json")["model"] == cli("study models --json")[0]["id"]
     monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
     assert "cannot be undone" in cli("study delete own", status=1)
@@ -57,7 +58,9 @@ def test_consent_and_withdrawal(cli):
     }
     assert "F-1" in cli("participant list --expires-before 2098-06-01")
     assert cli("participant list --expires-before 2097-06-01 --json") == []
+    assert "Check the pseudonym" in cli("participant withdraw 7 --yes", status=1)
     assert "Erased" in cli("participant withdraw 007 --yes")
+    assert "--after-erasure" in cli("participant add 007 --consent F-1 --expires-on 2098-01-01", status=1)
     assert "participant_withdrawn" in cli("participant show 007", status=1)
 
 
@@ -112,6 +115,7 @@ def test_evaluation_calibration_and_exports(cli, study):
     assert Path("again.npz").read_bytes() == Path("d.npz").read_bytes()
     assert np.load("d.npz").files
     assert cli("export participant --participant p3 --out p3.zip --json")["participants"] == 1
+    assert "of 1 person," in cli("export participant --participant p3 --out p3.zip --replace")
     assert "These exports hold a copy" in cli("participant withdraw p3 --yes")
 
 
@@ -119,7 +123,9 @@ def test_the_audit_trail(cli, study):
     fill(study, 1)
     head = cli("audit head").strip()
     assert "intact" in cli(f"audit verify --head {head}")
-    assert "BROKEN" in cli(f"audit verify --head 999999:{head.partition(':')[2]}", status=1)
+    cut = cli(f"audit verify --head 999999:{head.partition(':')[2]}", status=1)
+    assert "BROKEN" in cut
+    assert "Restoring a backup" in cut
     assert cli("audit verify --all --json")["ok"]
     assert all("p0" in entry["participants"] for entry in cli("audit list --participant p0 --json"))
     assert len(cli("audit list --limit 2").splitlines()) == 3

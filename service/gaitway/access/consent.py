@@ -76,7 +76,9 @@ def find_participant(service: "Service", session: Session, study: StudyRow, pseu
     if session.get(Tombstone, (study.id, pseudonym_hash(service, study.id, pseudonym))):
         raise withdrawn()
     raise GaitwayError(
-        "unknown_participant", "The study has no such participant. A steward must first record their consent."
+        "unknown_participant",
+        "The study has no such participant. Check the pseudonym, with its zeros and capitals. "
+        "Someone new needs their consent recorded by a steward first.",
     )
 
 

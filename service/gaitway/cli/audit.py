@@ -59,6 +59,8 @@ def verify(
     else:
         where = "" if verdict.broken_at is None else f" at entry {verdict.broken_at}"
         say(f"The trail is BROKEN{where}. {verdict.problem}")
+        if head:
+            say("Restoring a backup that is older than that head has this effect too: it loses the later entries.")
     if not verdict.ok:
         raise typer.Exit(1)
 

@@ -44,6 +44,7 @@ def export(
     if as_json:
         print_json(result.model_dump(mode="json") | {"path": out})
         return
-    say(f"Saved {out}: {result.enrollments:,} enrolments of {result.participants:,} people, {result.bytes:,} bytes.")
+    people = "1 person" if result.participants == 1 else f"{result.participants:,} people"
+    say(f"Saved {out}: {result.enrollments:,} enrolments of {people}, {result.bytes:,} bytes.")
     if result.without_train_scope:
         say(f"{result.without_train_scope:,} people were left out, since their consent lacks the train scope.")

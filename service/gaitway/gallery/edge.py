@@ -31,7 +31,8 @@ class EdgeGalleries(ShardedGalleries):
         except Timeout as error:
             raise GaitwayError(
                 "gallery_unavailable",
-                f"Another process is using the galleries in {folder}. Stop it, or share a Qdrant server between them.",
+                f"Another process, such as `gaitway serve`, is using the galleries in {folder}. Stop it first. "
+                "Several APIs or workers at once need a Qdrant server.",
             ) from error
 
     def _shelf(self, name: str) -> "EdgeShelf":

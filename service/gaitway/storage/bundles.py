@@ -46,7 +46,10 @@ class Bundles:
     def find(self, session: Session, id_or_name: str) -> ModelRow:
         row = session.scalar(select(ModelRow).where(or_(ModelRow.id == id_or_name, ModelRow.name == id_or_name)))
         if row is None:
-            raise GaitwayError("unknown_model", "There is no such model. Add it with gaitway model add.")
+            raise GaitwayError(
+                "unknown_model",
+                "There is no such model. `gaitway study models` lists them, and `gaitway model add` adds one.",
+            )
         return row
 
     def get(self, model_id: str) -> Bundle:

@@ -71,7 +71,8 @@ def _lift_tombstone(call: Call, session: Session, pseudonym: str, reference: str
     if anew is False or (anew is None and reference in tombstone.consent_hashes):
         raise GaitwayError(
             "participant_withdrawn",
-            "This participant has been erased. If they have consented anew, a steward records that with after_erasure.",
+            "This participant has been erased. If they have consented anew, a steward records that with "
+            "`gaitway participant add --after-erasure` (`after_erasure` in the API).",
         )
     session.delete(tombstone)
     return tombstone.consent_hashes

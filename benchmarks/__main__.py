@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-STAGES = ("encoder", "triton", "video", "search", "service", "evaluation", "training", "scale", "walks")
+STAGES = ("encoder", "triton", "video", "search", "service", "evaluation", "training", "scale", "walks", "views")
 
 
 def processor() -> str:

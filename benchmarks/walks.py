@@ -28,7 +28,8 @@ GALLERY = ("outdoor/pass1.mp4", "outdoor/pass2.mp4")
 QUICK_PEOPLE = 3
 RESAMPLES = 2000
 STRANGERS_LET_IN = 0.1
-MEAN_TARGET, ACCEPTED_TARGET = 70, 97
+TARGETS = {"Mean Rank-1": 85, "Open-set score": 55}
+ACCEPTED_TARGET = 97
 
 
 @dataclass
@@ -59,12 +60,12 @@ def measure(quick: bool, walks: Path = WALKS, url: str | None = None, model: Pat
     counts = Counter(probe.condition for probe in probes)
     for name, values in ours.items():
         work = f"Rank-1, {name}, {counts[name]} probes" if name in counts else f"{name}, {len(people)} people"
-        judged = name == "Mean Rank-1" and not quick
+        judged = name in TARGETS and not quick
         yield Result(
             f"Walks: {work}",
             f"{_with_interval(values)} against the mean silhouette's {_with_interval(baseline[name])}",
-            f"{MEAN_TARGET}" if judged else "",
-            bool(values[0] >= MEAN_TARGET) if judged else None,
+            f"{TARGETS[name]}" if judged else "",
+            bool(values[0] >= TARGETS[name]) if judged else None,
         )
     accepted = 100 * len(seconds) / len(clips)
     refused = "".join(f"; {count} {code}" for code, count in refusals.items())

@@ -42,7 +42,7 @@ class Starter(GaitNetwork):
         hidden: PositiveInt = 64,
         width: PositiveInt = 64,
         fps: float = 12.5,
-        strips_weight: NonNegativeFloat = 0.2,
+        strips_weight: NonNegativeFloat = 0.1,
         pose_weight: NonNegativeFloat = 0.05,
         fitting_batches: PositiveInt = 400,
     ) -> None:

@@ -19,7 +19,7 @@ _SHRINKAGE = 0.1
 # Views as (cosine, its size): from the side, obliquely from the front and the back, from the front and the back.
 _VIEWS = ((0.0, 0.05), (0.6, 0.6), (-0.6, 0.6), (0.95, 0.95), (-0.95, 0.95))
 _VIEW_BLEND = 0.15
-_TRANSFER = (0.5, 0.9, 0.9, 0.9, 0.9)  # For each view, the share of the descriptor that is the predicted side view.
+_TRANSFER = (0.5, 0.8, 0.8, 0.8, 0.8)  # For each view, the share of the descriptor that is the predicted side view.
 _TRANSFER_RANK = 96
 _SHIFT_PACE = 10  # Lets the small steps of fine-tuning move the centre as far as a lab's own people lie from it.
 

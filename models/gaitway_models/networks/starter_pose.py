@@ -44,9 +44,9 @@ def joint_places(keypoints: Tensor) -> Tensor:
 def view_cosines(keypoints: Tensor) -> Tensor:
     """For each clip, by how far apart the shoulders appear: 1 from the front, 0 from the side, -1 from behind."""
     points = keypoints.flatten(0, 1)[..., :2]
-    left, right = points[:, _SHOULDERS, 0].T
+    left, right = points[:, _SHOULDERS, 0].unbind(dim=1)
     apart = ((left - right) / _size(points).flatten()).reshape(keypoints.shape[:2]).mean(dim=1)
-    return (apart / _SHOULDERS_PER_SIZE).clamp(-1, 1)
+    return torch.clamp(apart / _SHOULDERS_PER_SIZE, -1, 1)
 
 
 def _size(points: Tensor) -> Tensor:

@@ -83,7 +83,7 @@ class Painter:
 
 
 def _fixed(pixels: Floats) -> Image:
-    return np.rint(pixels * 2**_SHIFT).astype(np.int32)
+    return np.asarray(np.rint(pixels * 2**_SHIFT), np.int32)
 
 
 def _fill(picture: Image, two_rings: Image, colour: list[float]) -> None:

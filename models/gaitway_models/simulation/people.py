@@ -133,4 +133,4 @@ class Outfit:
 
 
 def _vary(rng: Generator, *typical: float) -> Floats:
-    return np.array(typical) * rng.lognormal(0, 0.035, len(typical))
+    return np.asarray(typical * rng.lognormal(0, 0.035, len(typical)))

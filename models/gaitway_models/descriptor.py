@@ -110,16 +110,16 @@ def _cosine_from(probes: Descriptors, weights: Descriptors) -> Callable[[Descrip
 
 
 def _euclidean_from(probes: Descriptors, weights: Descriptors) -> Callable[[Descriptors], Descriptors]:
-    """|x - y|^2 = [x, |x|^2, 1] . [-2y, 1, |y|^2], so a part's squared distances are one matrix product."""
+    """|x - y|^2 = [-2x, |x|^2, 1] . [y, 1, |y|^2], so a part's squared distances are one matrix product."""
     # Distances ignore the origin, and with it among the descriptors the three terms cancel far less.
     origin = probes[:: max(len(probes) // 64, 1)].mean(axis=0)
-    lefts = {part: _left(probes[:, part] - origin[part]) * weights[part] ** 2 for part in np.flatnonzero(weights)}
+    lefts = {part: _left(probes[:, part], origin[part], weights[part]) for part in np.flatnonzero(weights)}
 
     def measure(gallery: Descriptors) -> Descriptors:
         total = np.zeros((len(probes), len(gallery)), np.float32)
         squares = np.empty_like(total)
         for part, left in lefts.items():
-            np.matmul(left, _right(gallery[:, part] - origin[part]).T, out=squares)
+            np.matmul(left, _right(gallery[:, part], origin[part]).T, out=squares)
             floor = _CANCELLED * left[:, -2]
             if (rows := np.flatnonzero(squares.min(axis=1) <= floor)).size:
                 close = np.flatnonzero((squares[rows] <= floor[rows, None]).any(axis=0))
@@ -133,17 +133,23 @@ def _euclidean_from(probes: Descriptors, weights: Descriptors) -> Callable[[Desc
 
 def _exact_squares(first: Descriptors, second: Descriptors) -> NDArray[np.float64]:
     origin = first[0].astype(np.float64)
-    left = _left(first - origin)
-    squares = left @ _right(second - origin).T
+    left = _left(first, origin, 1)
+    squares = left @ _right(second, origin).T
     return np.where(squares > 1e-14 * left[:, -2:-1], squares, 0)
 
 
-def _left(vectors: NDArray[Any]) -> NDArray[Any]:
-    return np.column_stack([vectors, _dot(vectors, vectors), np.ones_like(vectors[:, 0])])
+def _left(vectors: Descriptors, origin: NDArray[Any], weight: float) -> NDArray[Any]:
+    rows = _right(vectors, origin)
+    rows[:, -2:] = rows[:, [-1, -2]] / -2
+    rows *= -2 * weight**2
+    return rows
 
 
-def _right(vectors: NDArray[Any]) -> NDArray[Any]:
-    return np.column_stack([-2 * vectors, np.ones_like(vectors[:, 0]), _dot(vectors, vectors)])
+def _right(vectors: Descriptors, origin: NDArray[Any]) -> NDArray[Any]:
+    rows = np.empty((len(vectors), len(origin) + 2), origin.dtype)
+    moved = np.subtract(vectors, origin, out=rows[:, :-2])
+    rows[:, -2], rows[:, -1] = 1, _dot(moved, moved)
+    return rows
 
 
 def _dot(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
@@ -159,6 +165,8 @@ def _without_rounding(cosine_distances: NDArray[Any]) -> NDArray[Any]:
 
 
 def _pieces(length: int, at_most: int) -> list[slice]:
-    """Of even size, so that the last is no inefficient sliver."""
+    """Of even size, so that the last is no inefficient sliver. Many come in fours, so that cores finish together."""
     count = -(-length // at_most)
+    if count > 4:
+        count = min(count + -count % 4, length)
     return [slice(length * index // count, length * (index + 1) // count) for index in range(count)]

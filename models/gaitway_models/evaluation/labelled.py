@@ -38,7 +38,8 @@ class Labels:
         return type(self)(self.subjects[chosen], self.conditions[chosen], self.views[chosen])
 
     def joined(self, separator: str) -> list[str]:
-        return [separator.join(name) for name in zip(self.subjects, self.conditions, self.views, strict=True)]
+        levels = self.subjects.tolist(), self.conditions.tolist(), self.views.tolist()
+        return [separator.join(name) for name in zip(*levels, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,10 +4,10 @@ import sys
 from itertools import count
 
 import pytest
-from tests.service.support import serving
 
 from gaitway import Client
 from gaitway.cli.main import main
+from tests.service.support import serving
 
 LAST_DAY = "2099-12-31"
 _numbers = count()

@@ -4,12 +4,12 @@ import io
 
 import numpy as np
 import pytest
-from tests.service.support import serving, walk
 
 from gaitway import Client
 from gaitway.client import AccessError, ClipError, ConflictError, ConsentError, NotFoundError, RequestError
 from gaitway_models.sequence import Sequence
 from tests.client.conftest import LAST_DAY
+from tests.service.support import serving, walk
 
 
 def add(study, *pseudonyms, **options):

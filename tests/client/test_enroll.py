@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
-from tests.service.support import walk
 
 from gaitway.client import StudyClient, UnavailableError
 from tests.client.conftest import LAST_DAY
+from tests.service.support import walk
 
 NEWCOMERS = f"--consent form --expires-on {LAST_DAY}"
 ROSTER = f"""Participant;Consent;Expires on;Clip;Visit;Tags

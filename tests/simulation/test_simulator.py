@@ -62,7 +62,7 @@ def test_the_batched_network_gives_what_litert_gives_and_finds_the_walker():
         seen.extend([crops, batched(crops)])
         return seen[1]
 
-    scenes = [Scene.stage(person, 0, 0, np.arange(2) / 5, Camera(90)) for person in range(6)]
+    scenes = [Scene.stage(person, 0, 0, np.arange(2) / 5, Camera(90)) for person in range(20)]
     found = np.array([each.silhouettes for each in observe_by_extractor(scenes, recording)]) > 127
     drawn = np.array([observe_exactly(scene).silhouettes for scene in scenes]) > 127
     assert (found & drawn).sum() / (found | drawn).sum() > 0.8

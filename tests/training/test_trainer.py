@@ -108,6 +108,7 @@ def test_a_killed_run_continues_exactly(data, tmp_path):
     killed.kill()
     killed.wait()
     assert 0 < saved_state(tmp_path / "a")["steps"] < 20
+    time.sleep(1)  # TensorBoard orders its files by the second in which each began.
     recipe = small_recipe("mhrgaitpp", *settings, "run.workers=0", "run.checkpoint_seconds=300", steps=20)
     resumed, unbroken = (train(recipe, data, tmp_path / name) for name in "ab")
     assert resumed.bundle.id == unbroken.bundle.id
@@ -118,14 +119,14 @@ def test_a_killed_run_continues_exactly(data, tmp_path):
 
 def test_two_processes_train_as_one_does(data, tmp_path):
     settings = ["network.options.dropout=0", "batch.sequences=3"]  # Nine rows, so the shares are unequal.
-    settings.append("optimiser.learning_rate=0.001")  # Large steps let rounding flip a ReLU, and the runs drift apart.
+    settings.append("optimiser.learning_rate=1e-5")  # Larger steps let rounding flip a ReLU, and the runs drift apart.
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     subprocess.run(
         [*torchrun, "--nproc-per-node=2", *command("mhrgaitpp", data, tmp_path / "two", 3, *settings)], check=True
     )
     train(small_recipe("mhrgaitpp", *settings), data, tmp_path / "one")
     one, two = (saved_state(tmp_path / name) for name in ("one", "two"))
-    torch.testing.assert_close(two["weights"], one["weights"], atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(two["weights"], one["weights"], atol=2e-6, rtol=1e-5)
     for index, moments in one["optimiser"].items():  # Each weight's gradients, summed over the steps.
         expected, made = moments["momentum_buffer"], two["optimiser"][index]["momentum_buffer"]
         assert (made - expected).norm() <= 0.01 * expected.norm() + 1e-5

@@ -87,6 +87,7 @@ class Contour(nn.Module):
         predicted = (centred @ self.transfer_in @ self.transfer_out * transferred.T[..., None]).sum(dim=0)
         return centred * (1 - transferred.sum(dim=1, keepdim=True)) + predicted
 
+    @torch.no_grad()
     def fit(self, features: Tensor, view_cosines: Tensor) -> None:
         """From people x walks x FEATURES, and each walk's view: 1 from the front, 0 from the side, -1 from behind."""
         self._fit_whitening(features)

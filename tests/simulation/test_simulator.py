@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import av
 import numpy as np
@@ -92,3 +94,14 @@ def test_the_command_writes_video(tmp_path):
     assert simulate(tmp_path, "--people", "1", "--walks", "1", "--frames", "20", "--kind", "video").exit_code == 0
     with av.open(tmp_path / "sim000000/outfit0/walk00.mp4") as video:
         assert sum(1 for _ in video.decode()) == 20
+
+
+def test_workers_start_after_opencv_has_run_its_own_threads(tmp_path):
+    script = (
+        "import sys, cv2, numpy, pathlib\n"
+        "from gaitway_models.simulation.datasets import Plan, simulate_dataset\n"
+        "cv2.setNumThreads(4)\n"
+        "cv2.GaussianBlur(numpy.zeros((2000, 2000), 'u1'), (9, 9), 2)\n"
+        "print(sum(simulate_dataset(pathlib.Path(sys.argv[1]), range(2), Plan(walks=1, frames=10), workers=2)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True, timeout=60).strip() == "2"

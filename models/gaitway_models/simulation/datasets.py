@@ -64,7 +64,7 @@ def _write_person(out: Path, plan: Plan, person: int) -> int:
 
 @cache
 def _use_one_thread() -> None:
-    cv2.setNumThreads(1)
+    cv2.setNumThreads(0)  # With 1, a forked worker would wait for ever to join its parent's threads.
     threadpool_limits(1)
 
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -55,30 +55,44 @@ def measure(quick: bool) -> Iterator[Result]:
         all_threads = torch.get_num_threads()
         for threads in sorted({1, all_threads}):
             torch.set_num_threads(threads)
-            for frames, path in clips.items():
-                yield from _speed(theirs, bundles, path, frames, threads)
+            for path in clips.values():
+                yield from _speed(theirs, bundles, path, threads)
         if not quick:
             yield _memory(bundles[0], clips)
         yield _int8_accuracy(folder, people=25 if quick else 250)
 
 
-def _speed(theirs: torch.nn.Module, bundles: list[Bundle], path: Path, frames: int, threads: int) -> Iterator[Result]:
+def _speed(theirs: torch.nn.Module, bundles: list[Bundle], path: Path, threads: int) -> Iterator[Result]:
     """Each side goes from the sequence file to the descriptor, with its model loaded."""
+    encoders = {bundle.id: Encoder(bundle, threads=threads) for bundle in bundles}
+    return against_authors(
+        "MHRGait++", theirs, bundles, lambda: Sequence.load(path), lambda it, clip: encoders[it.id].encode(clip)
+    )
+
+
+def against_authors(
+    name: str,
+    theirs: torch.nn.Module,
+    bundles: list[Bundle],
+    clip: Callable[[], Sequence],
+    encode: Callable[[Bundle, Sequence], np.ndarray],
+) -> Iterator[Result]:
+    """A row for each precision, once its descriptor agrees with the authors'. Each side's time includes `clip`."""
     made: dict[str, np.ndarray] = {}
+    frames, threads = len(clip()), torch.get_num_threads()
 
     @torch.inference_mode()
     def by_authors() -> None:
-        inputs = prepare(Sequence.load(path), bundles[0].manifest.inputs)
-        made["authors"] = theirs(*(torch.from_numpy(inputs[name][None]) for name in ("silhouettes", "mhr")))[0].numpy()
+        inputs = prepare(clip(), bundles[0].manifest.inputs)
+        made["authors"] = theirs(*(torch.from_numpy(inputs[key][None]) for key in ("silhouettes", "mhr")))[0].numpy()
 
-    encoders = [Encoder(bundle, threads=threads) for bundle in bundles]
-    ours = [lambda each=each: made.update({each.bundle.id: each.encode(Sequence.load(path))}) for each in encoders]
+    ours = [lambda bundle=bundle: made.update({bundle.id: encode(bundle, clip())}) for bundle in bundles]
     *our_seconds, their_seconds = side_by_side(*ours, by_authors, **runs_for(frames))
     for (precision, target), bundle, seconds in zip(TARGETS.items(), bundles, our_seconds, strict=True):
         error = part_error(made[bundle.id], made["authors"])
         if not error <= TOLERANCE[precision]:
-            raise RuntimeError(f"The {precision} descriptors are wrong by {error:.1e}.")
-        work = f"MHRGait++ in {precision}, {frames} frames, {threads} thread{'s' * (threads > 1)}"
+            raise RuntimeError(f"{name}: the {precision} descriptors are wrong by {error:.1e}.")
+        work = f"{name} in {precision}, {frames} frames, {threads} thread{'s' * (threads > 1)}"
         yield Result.ratio(work, seconds, their_seconds, target, f"error {error:.1e}")
 
 

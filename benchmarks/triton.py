@@ -5,16 +5,13 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from benchmarks import authors
-from benchmarks.encoder import STRANGER, TARGETS, imported, runs_for
-from benchmarks.harness import Result, run_stage, side_by_side
+from benchmarks.encoder import STRANGER, TARGETS, against_authors, imported
+from benchmarks.harness import Result, run_stage
 from gaitway.inference.triton import TritonInference
 from gaitway_models.bundle import Bundle
-from gaitway_models.networks.verification import TOLERANCE, part_error
-from gaitway_models.preprocessing import prepare
 from gaitway_models.sequence import Sequence
 from gaitway_models.simulation import simulate_sequence
 from tests.stack.servers import TOOLS, Triton
@@ -35,28 +32,14 @@ def measure(quick: bool) -> Iterator[Result]:
         theirs = authors.seeded_network()
         bundles = [imported(theirs, Path(scratch, precision), precision) for precision in TARGETS]
         for frames in (30,) if quick else (30, 300):
-            yield from _speed(theirs, triton, bundles, simulate_sequence(STRANGER + 1, 0, frames, view=90), threads)
+            yield from _speed(theirs, triton, bundles, simulate_sequence(STRANGER + 1, 0, frames, view=90))
 
 
-def _speed(
-    theirs: torch.nn.Module, triton: TritonInference, bundles: list[Bundle], clip: Sequence, threads: int
-) -> Iterator[Result]:
+def _speed(theirs: torch.nn.Module, triton: TritonInference, bundles: list[Bundle], clip: Sequence) -> Iterator[Result]:
     """From the sequence to the descriptor. Our side includes the gRPC call and Triton's scheduler."""
-    made: dict[str, np.ndarray] = {}
-
-    @torch.inference_mode()
-    def by_authors() -> None:
-        inputs = prepare(clip, bundles[0].manifest.inputs)
-        made["authors"] = theirs(*(torch.from_numpy(inputs[name][None]) for name in ("silhouettes", "mhr")))[0].numpy()
-
-    ours = [lambda bundle=bundle: made.update({bundle.id: triton.encode(bundle, [clip])[0]}) for bundle in bundles]
-    *our_seconds, their_seconds = side_by_side(*ours, by_authors, **runs_for(len(clip)))
-    for (precision, target), bundle, seconds in zip(TARGETS.items(), bundles, our_seconds, strict=True):
-        error = part_error(made[bundle.id], made["authors"])
-        if not error <= TOLERANCE[precision]:
-            raise RuntimeError(f"Triton's {precision} descriptors are wrong by {error:.1e}.")
-        work = f"MHRGait++ through Triton in {precision}, {len(clip)} frames, {threads} thread{'s' * (threads > 1)}"
-        yield Result.ratio(work, seconds, their_seconds, target, f"error {error:.1e}")
+    return against_authors(
+        "MHRGait++ through Triton", theirs, bundles, lambda: clip, lambda it, sent: triton.encode(it, [sent])[0]
+    )
 
 
 if __name__ == "__main__":

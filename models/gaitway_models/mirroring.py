@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gaitway_models.keypoints import EARS, HEELS, NOSE, TOES
 from gaitway_models.sequence import Modality
 
 # BlazePose's landmark on the other side of the body, for each of the 33.
 OPPOSITE_LANDMARK = np.array(
     [0, 4, 5, 6, 1, 2, 3, 8, 7, *(index + 1 if index % 2 else index - 1 for index in range(9, 33))]
 )
-_NOSE, _EARS, _HEELS, _TOES = 0, [7, 8], [29, 30], [31, 32]
 _SMOOTHING_FRAMES = 9
 
 # The rig's limb controls mean the same on both sides, so mirroring swaps them; twist and lean of the trunk change sign.
@@ -27,7 +27,7 @@ for _one, _other, _count in _MHR_PAIRS:
 def face_right(arrays: dict[Modality, NDArray[Any]]) -> dict[Modality, NDArray[Any]]:
     """Decide frame by frame, so that a walker who turns back still faces one way."""
     x = arrays["keypoints"][..., 0]
-    facing = x[:, _NOSE] - x[:, _EARS].mean(axis=1) + x[:, _TOES].mean(axis=1) - x[:, _HEELS].mean(axis=1)
+    facing = x[:, NOSE] - x[:, EARS].mean(axis=1) + x[:, TOES].mean(axis=1) - x[:, HEELS].mean(axis=1)
     padded = np.pad(facing, _SMOOTHING_FRAMES // 2, mode="symmetric")
     faces_left = np.convolve(padded, np.ones(_SMOOTHING_FRAMES), mode="valid") < 0
     turned = {name: array.copy() for name, array in arrays.items()}

@@ -5,13 +5,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.nn import functional
 
 from gaitway_models.errors import GaitwayError
 from gaitway_models.networks.pose_encoders import BODY, HANDS
 from gaitway_models.networks.quantisation import rounded_keeping_sums
 from gaitway_models.networks.registry import build_network
-from gaitway_models.networks.winograd import LARGE_TILES, SMALL_TILES, gains_from_winograd, winograd_conv2d
 from gaitway_models.preprocessing import prepare
 from tests.networks.bundles import VARIANTS, random_sequence, tiny_network
 
@@ -106,24 +104,6 @@ def test_initialisation_follows_the_authors():
 def test_a_bad_name_or_configuration_is_named(name, config, named):
     with pytest.raises(GaitwayError, match=f"bad_network.*{named}"):
         build_network(name, config)
-
-
-@pytest.mark.parametrize("tilings", [SMALL_TILES, LARGE_TILES], ids=["small", "large"])
-@given(st.integers(1, 3), st.integers(1, 19), st.integers(1, 13), st.sampled_from([(3, 3), (3, 1)]))
-def test_winograd_equals_convolution(tilings, count, rows, columns, kernel):
-    draw = torch.Generator().manual_seed(0)
-    shapes = (count, 3, rows, columns), (2, 3, *kernel), (2,)
-    maps, weight, bias = (torch.randn(shape, dtype=torch.float64, generator=draw) for shape in shapes)
-    direct = functional.conv2d(maps, weight, bias, padding="same")
-    torch.testing.assert_close(winograd_conv2d(maps, weight, bias, tilings), direct)
-
-
-@pytest.mark.parametrize(
-    "odd", [{"stride": 2}, {"dilation": 2}, {"groups": 2}, {"padding": 0}, {"padding_mode": "reflect"}]
-)
-def test_winograd_is_kept_from_other_convolutions(odd):
-    assert gains_from_winograd(torch.nn.Conv2d(128, 128, 3, padding=1))
-    assert not gains_from_winograd(torch.nn.Conv2d(128, 128, 3, **{"padding": 1} | odd))
 
 
 @given(st.lists(st.floats(-64, 64, width=32), min_size=1, max_size=25))

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gaitway_models.extraction.base import Box
-from gaitway_models.extraction.landmarks import ANKLES, EARS, HIPS, KNEES, SHOULDERS, Landmarks
+from gaitway_models.extraction.landmarks import Landmarks
 from gaitway_models.extraction.picture import Crop
 from gaitway_models.extraction.silhouette import Silhouette
+from gaitway_models.keypoints import ANKLES, EARS, HIPS, KNEES, SHOULDERS
 
 MIN_HEIGHT = 40  # Pixels. Below this, a mask no longer shows the limbs.
 HEIGHTS_A_CROP = 1.45

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gaitway_models.extraction.body import HEIGHTS_A_CROP, Body
 from gaitway_models.extraction.kinematics import body_axes
-from gaitway_models.extraction.landmarks import ANKLES, HIPS, SHOULDERS
+from gaitway_models.keypoints import ANKLES, HIPS, SHOULDERS
 
 Floats = NDArray[np.float64]
 Feet = Floats  # Frames x these columns, in body heights:

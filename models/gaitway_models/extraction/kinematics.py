@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gaitway_models.extraction import rig
-from gaitway_models.extraction.landmarks import ANKLES, EARS, ELBOWS, HEELS, HIPS, KNEES, NOSE, SHOULDERS, TOES, WRISTS
 from gaitway_models.extraction.rig import Floats
+from gaitway_models.keypoints import ANKLES, EARS, ELBOWS, HEELS, HIPS, KNEES, NOSE, SHOULDERS, TOES, WRISTS
 
 _STEPS = 5
 _MAX_STEP = 0.6  # Radians. Longer steps throw elbows into the wrong minimum.

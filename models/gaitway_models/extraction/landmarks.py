@@ -1,4 +1,4 @@
-"""BlazePose's landmarks, its crop and the meaning of its raw outputs, apart from whatever runs the network.
+"""BlazePose's crop and the meaning of its raw outputs, apart from whatever runs the network.
 
 Every function takes any number of leading axes.
 """
@@ -9,9 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 INPUT_SIZE = 256
-NOSE = 0
-EARS, SHOULDERS, ELBOWS, WRISTS = [7, 8], [11, 12], [13, 14], [15, 16]  # Left, then right.
-HIPS, KNEES, ANKLES, HEELS, TOES = [23, 24], [25, 26], [27, 28], [29, 30], [31, 32]
 
 _BODY = 33
 _CROP_PER_RADIUS = 2.5

@@ -25,6 +25,7 @@ class GaitNetwork(nn.Module, ABC):
     width: int  # Values in each part.
     poolings: tuple[Pooling, ...]  # For each tensor of `frame_features`, how it is pooled over time.
     context: int  # Frames on each side that can change a frame's features.
+    winograd_channels = 64  # On a CPU, 3 x 3 layers this wide use Winograd's method. Narrower ones mostly lose by it.
 
     @abstractmethod
     def frame_features(self, inputs: dict[str, Tensor], mask: Tensor | None) -> tuple[Tensor, ...]:

@@ -37,3 +37,12 @@ def initialise(network: nn.Module) -> None:
         elif isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
             nn.init.normal_(module.weight, 1.0, 0.02)
             nn.init.zeros_(module.bias)
+
+
+def folded(conv: nn.Conv2d, norm: nn.BatchNorm2d | None) -> tuple[Tensor, Tensor | None]:
+    """The weight and bias of one convolution that does the work of both, in evaluation mode."""
+    if norm is None or norm.running_mean is None or norm.running_var is None:
+        return conv.weight, conv.bias
+    scale = norm.weight / (norm.running_var + norm.eps).sqrt()
+    shift = -norm.running_mean if conv.bias is None else conv.bias - norm.running_mean
+    return conv.weight * scale[:, None, None, None], norm.bias + shift * scale

@@ -57,22 +57,29 @@ class Tokens(nn.Module):
         return torch.stack([layer(group) for layer, group in zip(self.layers, values, strict=True)], dim=1)
 
 
+class AcrossTokens(nn.Linear):
+    """From B x in x hidden to B x out x hidden. Transposing would leave rows too short for vector instructions."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self.weight @ input + self.bias[:, None]
+
+
 class FeedForward(nn.Module):
     """A residual two-layer network across the channels or, given `tokens`, across the tokens."""
 
     def __init__(self, hidden: int, dropout: float, tokens: int | None = None) -> None:
         super().__init__()
-        self.axis = -1 if tokens is None else -2
+        layer = nn.Linear if tokens is None else AcrossTokens
         size, ratio = (hidden, _CHANNEL_RATIO) if tokens is None else (tokens, _TOKEN_RATIO)
         self.norm = nn.LayerNorm(hidden)
-        self.expand = nn.Linear(size, ratio * size)
-        self.project = nn.Linear(ratio * size, size)
+        self.expand = layer(size, ratio * size)
+        self.project = layer(ratio * size, size)
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        expanded = self.dropout(functional.gelu(self.expand(self.norm(tokens).transpose(self.axis, -1))))
+        expanded = self.dropout(functional.gelu(self.expand(self.norm(tokens))))
         change: Tensor = self.dropout(self.project(expanded))
-        return tokens + change.transpose(self.axis, -1)
+        return tokens + change
 
 
 class Readout(nn.Module):

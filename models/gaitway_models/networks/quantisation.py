@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,9 @@ from gaitway_models.errors import GaitwayError
 from gaitway_models.runtime.encoder import CPU_LIMITS
 from gaitway_models.runtime.pieces import Prepared, batches
 from gaitway_models.runtime.sessions import import_onnxruntime
+
+_MOVES = ("Concat", "Gather", "Reshape", "Transpose")
+_ARITHMETIC = ("Add", "Relu")
 
 
 class _Feeds:
@@ -37,21 +40,23 @@ def quantised(graph: onnx.ModelProto, clips: list[Prepared], context: int) -> on
     with tempfile.TemporaryDirectory() as scratch:
         folded, result = Path(scratch, "folded.onnx"), Path(scratch, "int8.onnx")
         exact = _fold(graph, folded).graph
-        nodes = _picture_convolutions(exact)
+        nodes = _integer_nodes(exact)
         if not nodes:
             raise GaitwayError("export_failed", "This network has no layer that int8 speeds up. Use float32.")
         logging.disable(logging.WARNING)  # It advises the folding that was just done.
         try:
-            quantization.quantize_static(
-                folded,
-                result,
-                _Feeds(feeds),
-                nodes_to_quantize=nodes,
-                op_types_to_quantize=["Conv", "Relu"],
-                activation_type=quantization.QuantType.QUInt8,
-                per_channel=True,
-                reduce_range=True,  # With 8-bit weights, processors without VNNI overflow their 16-bit sums.
-            )
+            with np.errstate(invalid="ignore"):  # It also ranges sums that it leaves alone, some of them infinite.
+                quantization.quantize_static(
+                    folded,
+                    result,
+                    _Feeds(feeds),
+                    nodes_to_quantize=nodes,
+                    op_types_to_quantize=["Conv", *_ARITHMETIC, *_MOVES],
+                    extra_options={"ForceQuantizeNoInputCheck": True},  # A move may be the first node in 8 bits.
+                    activation_type=quantization.QuantType.QUInt8,
+                    per_channel=True,
+                    reduce_range=True,  # With 8-bit weights, processors without VNNI overflow their 16-bit sums.
+                )
         finally:
             logging.disable(logging.NOTSET)
         model = onnx.load(result)
@@ -80,8 +85,11 @@ def _round_weights_again(graph: onnx.GraphProto, exact: onnx.GraphProto) -> None
 
 def _fold(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
     """Save the graph with batch norms folded into convolutions, with standard operators only."""
-    # Folding would also store Winograd's transformed kernels, nine times the size. Inputs are never folded.
+    # Folding would also store Winograd's transformed kernels, fourteen times the size. Inputs are never folded.
     direct = {node.input[1] for node in model.graph.node if node.op_type == "Conv"}
+    for node in reversed(model.graph.node):
+        if direct.intersection(node.output):
+            direct.update(node.input)
     real_inputs = len(model.graph.input)
     model.graph.input.extend(
         onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
@@ -100,10 +108,25 @@ def _fold(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
     return folded
 
 
-def _picture_convolutions(graph: onnx.GraphProto) -> list[str]:
-    """The 2D convolutions, and the ReLUs that follow them, which then cost nothing and double the resolution."""
+def _integer_nodes(graph: onnx.GraphProto) -> list[str]:
+    """The 2D convolutions, and the nodes between them that can stay in 8 bits. A ReLU then costs nothing."""
     shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
-    convolutions = [node for node in graph.node if node.op_type == "Conv" and len(shapes.get(node.input[1], ())) == 4]
-    outputs = {node.output[0] for node in convolutions}
-    rectifiers = [node for node in graph.node if node.op_type == "Relu" and node.input[0] in outputs]
-    return [node.name for node in convolutions + rectifiers]
+    convolutions = {
+        node.name for node in graph.node if node.op_type == "Conv" and len(shapes.get(node.input[1], ())) == 4
+    }
+    integers: set[str] = set()
+    for node in reversed(graph.node):
+        if node.name in convolutions or (_only_moves(node, shapes) and node.output[0] in integers):
+            integers.add(node.input[0])
+    chosen = []
+    for node in graph.node:
+        moves = _only_moves(node, shapes) and node.input[0] in integers
+        if node.name in convolutions or moves or (node.op_type in _ARITHMETIC and integers.issuperset(node.input)):
+            integers.update(node.output)
+            chosen.append(node.name)
+    return chosen
+
+
+def _only_moves(node: onnx.NodeProto, constants: Container[str]) -> bool:
+    """Whether the result holds the first input's values, and at most a constant besides."""
+    return node.op_type in _MOVES and (node.op_type != "Concat" or all(name in constants for name in node.input[1:]))

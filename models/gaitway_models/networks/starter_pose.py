@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gaitway_models.keypoints import ANKLES, ARMS, EARS, ELBOWS, HIPS, KNEES, LEGS, NOSE, SHOULDERS, WRISTS
+
 DILATIONS = (1, 2, 3)
-_JOINTS = [0, 7, 8, 11, 12, 13, 14, 15, 16, *range(23, 33)]  # Nose, ears, arms and legs; no face or fingers.
-_HIPS, _SHOULDERS, _KNEES, _ANKLES = slice(23, 25), slice(11, 13), slice(25, 27), slice(27, 29)
+_JOINTS = [NOSE, *EARS, *SHOULDERS, *ELBOWS, *WRISTS, *LEGS]  # No face or fingers.
 _SHOULDERS_PER_SIZE = 0.27
 
 
@@ -37,30 +38,30 @@ def dense(features: int, out: int) -> nn.Module:
 def joint_places(keypoints: Tensor) -> Tensor:
     """From N x T x 33 x 3 to N x T x 38: the joints relative to the hips, in units of the body's size."""
     points = _leading_limbs_first(keypoints.reshape(-1, 33, 3)[..., :2].float())
-    places = (points[:, _JOINTS] - points[:, _HIPS].mean(dim=1, keepdim=True)) / _size(points)
+    places = (points[:, _JOINTS] - points[:, HIPS].mean(dim=1, keepdim=True)) / _size(points)
     return places.clamp(-2, 2).reshape(*keypoints.shape[:2], -1)
 
 
 def view_cosines(keypoints: Tensor) -> Tensor:
     """For each clip, by how far apart the shoulders appear: 1 from the front, 0 from the side, -1 from behind."""
     points = keypoints.flatten(0, 1)[..., :2]
-    left, right = points[:, _SHOULDERS, 0].unbind(dim=1)
+    left, right = points[:, SHOULDERS, 0].unbind(dim=1)
     apart = ((left - right) / _size(points).flatten()).reshape(keypoints.shape[:2]).mean(dim=1)
     return torch.clamp(apart / _SHOULDERS_PER_SIZE, -1, 1)
 
 
 def _size(points: Tensor) -> Tensor:
     """The trunk and a leg together, F x 1 x 1."""
-    hips, knees = points[:, _HIPS], points[:, _KNEES]
-    bones = torch.cat([points[:, _SHOULDERS] - hips, knees - hips, points[:, _ANKLES] - knees], dim=1)
+    hips, knees = points[:, HIPS], points[:, KNEES]
+    bones = torch.cat([points[:, SHOULDERS] - hips, knees - hips, points[:, ANKLES] - knees], dim=1)
     return (bones.square().sum(dim=2, keepdim=True) + 1e-12).sqrt().sum(dim=1, keepdim=True) / 2
 
 
 def _leading_limbs_first(points: Tensor) -> Tensor:
     """Seen from the side, BlazePose often mixes up left and right. So order each pair of limbs by which is ahead."""
     limbs = []
-    for first, end in ((11, 23), (23, 33)):
-        left, right = points[:, first:end:2], points[:, first + 1 : end : 2]
+    for pair in (ARMS, LEGS):
+        left, right = points[:, pair.start : pair.stop : 2], points[:, pair.start + 1 : pair.stop : 2]
         ahead = (left - right)[:, 1:3, :1].sum(dim=1, keepdim=True) >= 0  # By elbow and wrist, or knee and ankle.
         limbs.append(torch.stack([left.where(ahead, right), right.where(ahead, left)], dim=2).flatten(1, 2))
-    return torch.cat([points[:, :11], *limbs], dim=1)
+    return torch.cat([points[:, : ARMS.start], *limbs], dim=1)

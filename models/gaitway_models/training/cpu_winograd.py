@@ -9,18 +9,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gaitway_models.networks.winograd import (
-    TiledAxis,
-    Tiling,
-    Tilings,
-    gains_from_winograd,
-    tile_indices,
-    tile_transforms,
-)
+from gaitway_models.networks.tiles import Layout
+from gaitway_models.networks.winograd import Tiling, Tilings, whole_tile_transforms, winograd_outputs
 
 _TILINGS: Tilings = {(3, 3): Tiling((4, 4), 64), (3, 1): Tiling((4, 1), 256)}
 _TILES_PER_CHANNEL = 0.75  # In a piece, for each thread. With fewer, reading the kernels would outweigh the products.
@@ -29,7 +22,7 @@ _TILES_PER_CHANNEL = 0.75  # In a piece, for each thread. With fewer, reading th
 class WinogradConv2d(nn.Conv2d):
     @staticmethod
     def suits(conv: nn.Conv2d) -> bool:
-        return conv.bias is None and gains_from_winograd(conv, _TILINGS)
+        return conv.bias is None and winograd_outputs(conv, _TILINGS) is not None
 
     def forward(self, input: Tensor) -> Tensor:
         maps: Tensor = _Convolve.apply(input.permute(0, 2, 3, 1), self.weight)  # type: ignore[no-untyped-call]
@@ -72,9 +65,8 @@ class _Convolve(torch.autograd.Function):
 
 
 def _matrices(weight: Tensor) -> Iterator[Tensor]:
-    """B, G and A for both axes at once."""
-    pairs = zip(*map(tile_transforms, _TILINGS[weight.shape[2:]].outputs), strict=True)
-    return (torch.tensor(np.kron(*pair), dtype=weight.dtype) for pair in pairs)
+    transforms = whole_tile_transforms(_TILINGS[weight.shape[2:]].outputs)
+    return (torch.tensor(matrix, dtype=weight.dtype) for matrix in transforms)
 
 
 def _kernels(kernel: Tensor, weight: Tensor) -> Tensor:
@@ -100,4 +92,6 @@ def _pieces(maps: Tensor, weight: Tensor) -> Iterator[tuple[slice, Tensor, Tenso
 
 @lru_cache(maxsize=64)
 def _places(count: int, rows: int, columns: int, size: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    return tile_indices(count, *map(TiledAxis.of, (rows, columns), size, _TILINGS[size].outputs))
+    pictures = Layout.in_order(count, rows, columns)
+    reads, results = pictures.tiles(size, _TILINGS[size].outputs)
+    return reads.flatten() % (pictures.row_count + 1), results.places.flatten()

@@ -5,7 +5,10 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -28,6 +31,15 @@ def parallel_map(
         yield from pool.map(work, tasks, chunksize=min(max(len(tasks) // (64 * workers), 1), 32))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@cache
+def use_one_thread() -> None:
+    """For a worker among as many as there are cores."""
+    import cv2
+
+    cv2.setNumThreads(0)  # With 1, a forked worker would wait for ever to join its parent's threads.
+    threadpool_limits(1)
 
 
 def end_with_parent() -> None:

@@ -6,15 +6,13 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
-import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from gaitway_models.dataset import entry_path, write_entry
 from gaitway_models.errors import needs_extra
 from gaitway_models.extraction.kinematics import inverse_kinematics
 from gaitway_models.extraction.model_files import LANDMARKER, pose_models
-from gaitway_models.parallel import parallel_map
+from gaitway_models.parallel import parallel_map, use_one_thread
 from gaitway_models.sequence import Sequence
 from gaitway_models.simulation.observing import LandmarkNetwork, observe_by_extractor
 from gaitway_models.simulation.scene import Camera, Scene
@@ -53,19 +51,13 @@ def simulate_dataset(out: Path, people: range, plan: Plan, workers: int | None =
 
 
 def _write_person(out: Path, plan: Plan, person: int) -> int:
-    _use_one_thread()
+    use_one_thread()
     if plan.kind == "video":
         return _write_videos(out, plan, person)
     seen = {walk: sequence for walk, sequence in enumerate(_sequences(plan, person)) if sequence is not None}
     for walk, sequence in seen.items():
         write_entry(out, *plan.names(person, walk), sequence)
     return len(seen)
-
-
-@cache
-def _use_one_thread() -> None:
-    cv2.setNumThreads(0)  # With 1, a forked worker would wait for ever to join its parent's threads.
-    threadpool_limits(1)
 
 
 def _write_videos(out: Path, plan: Plan, person: int) -> int:

@@ -9,13 +9,13 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
-import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from gaitway_models.parallel import use_one_thread
 from gaitway_models.preprocessing import as_inputs
 from gaitway_models.training.augmentation import augment
 from gaitway_models.training.pack import Pack
@@ -80,7 +80,7 @@ class Batches(Dataset[Labelled]):
             sampler=cast(Any, itertools.count(first)),
             num_workers=workers,
             pin_memory=device.type == "cuda",
-            worker_init_fn=_use_one_thread,
+            worker_init_fn=_start_worker,
         )
         for inputs, labels in loader:
             # A GPU is sent bytes and scales them itself. On a CPU, NumPy does that with one copy fewer than PyTorch.
@@ -91,5 +91,5 @@ class Batches(Dataset[Labelled]):
             yield {name: torch.as_tensor(x) for name, x in as_inputs(raw).items()}, labels.to(device, non_blocking=True)
 
 
-def _use_one_thread(_: int) -> None:
-    cv2.setNumThreads(0)
+def _start_worker(_number: int) -> None:
+    use_one_thread()

@@ -8,6 +8,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Literal, TypeVar
 import typer
 from typer import Option
 
+from gaitway.cli import display
 from gaitway.cli.output import progress_bar, stderr
 from gaitway_models.errors import GaitwayError
 
@@ -93,6 +94,16 @@ def finish(pending: "Pending[Result]") -> Result:
         except GaitwayError as error:
             error.detail += targets(error.context)
             raise
+
+
+def conclude(pending: "Pending[Result]", show_table: Callable[[Result], None], no_wait: bool, as_json: bool) -> None:
+    """Print the job at once, or its result when that comes."""
+    if no_wait:
+        display.show(pending.job, as_json)
+    elif as_json:
+        display.show(finish(pending), as_json)
+    else:
+        show_table(finish(pending))
 
 
 def targets(context: dict[str, list[dict[str, str]]]) -> str:

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from gaitway.cli.display import show, show_search
+from gaitway.cli.display import show_search
 from gaitway.cli.output import JsonFlag
-from gaitway.cli.remote import End, NoWait, Start, StudyName, Tags, Target, finish, open_study, uploading
+from gaitway.cli.remote import End, NoWait, Start, StudyName, Tags, Target, conclude, open_study, uploading
 from gaitway_models.errors import GaitwayError
 
 app = typer.Typer()
@@ -47,9 +47,4 @@ def search(
         pending = study.submit_search(
             stream, consent=consent, enrollment=enrollment, top_k=top_k, tags=tags, target=target, start=start, end=end
         )
-    if no_wait:
-        show(pending.job, as_json)
-    elif as_json:
-        show(finish(pending), as_json)
-    else:
-        show_search(finish(pending))
+    conclude(pending, show_search, no_wait, as_json)

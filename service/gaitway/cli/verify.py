@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from gaitway.cli.display import show, show_verification
+from gaitway.cli.display import show_verification
 from gaitway.cli.output import JsonFlag
-from gaitway.cli.remote import End, NoWait, Start, StudyName, Tags, Target, finish, open_study, uploading
+from gaitway.cli.remote import End, NoWait, Start, StudyName, Tags, Target, conclude, open_study, uploading
 from gaitway.cli.search import ProbeClip, ProbeConsent, ProbeEnrollment, check_probe
 
 app = typer.Typer()
@@ -34,9 +34,4 @@ def verify(
         pending = study.submit_verify(
             participant, stream, consent=consent, enrollment=enrollment, tags=tags, target=target, start=start, end=end
         )
-    if no_wait:
-        show(pending.job, as_json)
-    elif as_json:
-        show(finish(pending), as_json)
-    else:
-        show_verification(finish(pending))
+    conclude(pending, show_verification, no_wait, as_json)

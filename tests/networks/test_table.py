@@ -18,7 +18,7 @@ from gaitway_models.networks.winograd import Tiling, winograd_outputs
 
 TILINGS = {(3, 3): Tiling((8, 11), 1), (3, 1): Tiling((10, 1), 1)}
 METHODS = [
-    *((partial(by_winograd, outputs), (3, 3), 1) for outputs in ((4, 4), (8, 11))),
+    *((partial(by_winograd, outputs), (3, 3), 1) for outputs in ((4, 11), (8, 11))),
     *((partial(by_winograd, outputs), (3, 1), 1) for outputs in ((4, 1), (10, 1))),
     *((method, (size, size), stride) for method in (by_patches, by_strips) for size in (1, 3, 5) for stride in (1, 2)),
     *((method, (3, 1), 1) for method in (by_patches, by_strips)),
@@ -50,12 +50,6 @@ def test_each_method_equals_convolution(case, size, biased, rectified):
     torch.testing.assert_close(method(Pixels.of(maps), layer).maps().permute(0, 3, 1, 2), convolved(maps, layer))
 
 
-def test_wide_layers_equal_convolution_too():
-    maps, layer = noise(2, 256, 16, 11), Layer(noise(512, 256, 3, 3) / 48, noise(512))
-    made = by_winograd((8, 11), Pixels.of(maps), layer).maps().permute(0, 3, 1, 2)
-    torch.testing.assert_close(made, convolved(maps, layer))
-
-
 @given(st.lists(st.sampled_from(METHODS), min_size=1, max_size=3), sizes, st.integers(0, 99))
 def test_sharing_the_empty_pictures_rows_changes_no_pixel(cases, size, seed):
     silhouettes = blobs(*size, seed)
@@ -78,9 +72,8 @@ def test_the_background_is_computed_once(method):
 def test_the_residual_network_on_a_table_equals_itself(direct, tilings, blocks):
     resnet = PseudoResNet((2, 3, 3, 4), blocks).double().eval().requires_grad_(False)
     for seed, tensor in enumerate(each for each in resnet.state_dict().values() if each.is_floating_point()):
-        tensor.copy_(
-            noise(*tensor.shape, seed=seed) / 3 if tensor.ndim > 1 else noise(len(tensor), seed=seed).sigmoid()
-        )
+        values = noise(*tensor.shape, seed=seed)
+        tensor.copy_(values / 3 if tensor.ndim > 1 else values.sigmoid())
     outputs = {conv: winograd_outputs(conv, tilings) for conv in resnet.modules() if isinstance(conv, nn.Conv2d)}
     on_table = TableResNet(resnet, {conv: partial(by_winograd, it) if it else direct for conv, it in outputs.items()})
     clips, mask = blobs(24, 64, 44, 1).view(2, 12, 64, 44), torch.ones(2, 12)

@@ -18,7 +18,7 @@ def passes(layer, maps, dtype):
 @pytest.mark.parametrize(
     ("make", "shape"),
     [
-        (lambda: nn.Conv2d(64, 72, 3, padding=1, bias=False), (11, 64, 16, 11)),  # Pieces of 5, 5 and 1 pictures.
+        (lambda: nn.Conv2d(64, 72, 3, padding=1, bias=False), (59, 64, 16, 11)),  # Several pieces, the last short.
         (lambda: nn.Conv2d(64, 64, 3, padding="same", bias=False), (1, 64, 1, 2)),
         (lambda: nn.Conv2d(256, 256, (3, 1), padding=(1, 0), bias=False), (2, 256, 7, 6)),
         (lambda: nn.Conv2d(4, 8, 1, stride=2), (24, 4, 64, 43)),  # PyTorch's own gradient crashes here.

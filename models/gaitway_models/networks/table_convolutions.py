@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from gaitway_models.networks.pixels import Pixels
 from gaitway_models.networks.tiles import Layout, Pair
-from gaitway_models.networks.winograd import Matrix, tile_transforms, whole_tile_transforms
+from gaitway_models.networks.winograd import Transforms, transformed
 
 _STRIP_HEIGHT = 8
 
@@ -61,23 +61,10 @@ def _tile_by_tile(pixels: Pixels, layer: Layer, outputs: Pair) -> tuple[Tensor, 
 def by_winograd(outputs: Pair, pixels: Pixels, layer: Layer) -> Pixels:
     """With stride 1, in tiles of `outputs`."""
     width, channels, kernel = layer.shape
-    data, _, result = zip(*map(tile_transforms, outputs), strict=True)
+    transforms = Transforms.of(outputs, layer.weight.dtype)
     reads, layout = pixels.layout.tiles(kernel, outputs)
-    points = _transformed(pixels.padded_rows()[reads], *data).reshape(len(data[0]) * len(data[1]), -1, channels)
+    points = transformed(pixels.padded_rows()[reads], transforms.data).reshape(transforms.points, -1, channels)
     # One operator, since ONNX Runtime holds every step's result until it has folded them all.
-    taps = layer.weight.permute(2, 3, 1, 0).flatten(0, 1)
-    weights = torch.einsum("pk,kcw->pcw", _constant(whole_tile_transforms(outputs)[1], taps), taps)
-    sums = _transformed(points @ weights, *result).reshape(-1, width)
+    weights = torch.einsum("pk,kcw->pcw", transforms.kernel, layer.weight.permute(2, 3, 1, 0).flatten(0, 1))
+    sums = transformed(points @ weights, transforms.result).reshape(-1, width)
     return Pixels(layer.activated(sums if layer.bias is None else sums + layer.bias), layout)
-
-
-def _transformed(tiles: Tensor, down: Matrix, across: Matrix) -> Tensor:
-    """Transform the two leading axes, a tile's rows and columns, one after the other."""
-    tiles = _constant(down, tiles) @ tiles.reshape(down.shape[1], -1)
-    if across.size == 1:
-        return tiles
-    return _constant(across[None], tiles) @ tiles.reshape(len(down), across.shape[1], -1)
-
-
-def _constant(matrix: Matrix, like: Tensor) -> Tensor:
-    return torch.tensor(matrix, dtype=like.dtype)

@@ -4,14 +4,15 @@ Along an axis with a kernel of 3, m + 2 products give m outputs in place of 3 m:
 layer in tiles of 8 x 11 needs a sixth of the arithmetic, and a 3 x 1 layer in tiles of 10 two fifths.
 """
 
-from collections.abc import Mapping
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import NamedTuple, Self
 
 import numpy as np
+import torch
 from numpy.polynomial.polynomial import polyfromroots
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from gaitway_models.networks.tiles import Pair, can_tile
 
@@ -43,8 +44,29 @@ def winograd_outputs(conv: nn.Conv2d, tilings: Tilings) -> Pair | None:
     return tiling.outputs if min(conv.in_channels, conv.out_channels) >= tiling.min_channels else None
 
 
+class Transforms(NamedTuple):
+    points: int
+    data: list[Tensor]  # B, down and across.
+    kernel: Tensor  # G, for both axes at once.
+    result: list[Tensor]  # A, down and across.
+
+    @classmethod
+    def of(cls, outputs: Pair, dtype: torch.dtype) -> Self:
+        data, kernel, result = zip(*map(_axis_transforms, outputs), strict=True)
+        tensor = partial(torch.tensor, dtype=dtype)
+        return cls(len(data[0]) * len(data[1]), [*map(tensor, data)], tensor(np.kron(*kernel)), [*map(tensor, result)])
+
+
+def transformed(tiles: Tensor, matrices: Sequence[Tensor]) -> Tensor:
+    """Transform the two leading axes, a tile's rows and columns, one after the other."""
+    down, across = matrices
+    (rows, rows_read), (_, columns_read) = map(int, down.shape), map(int, across.shape)
+    tiles = down @ tiles.reshape(rows_read, -1)
+    return tiles if columns_read == 1 else across[None] @ tiles.reshape(rows, columns_read, -1)
+
+
 @cache
-def tile_transforms(outputs: int) -> tuple[Matrix, Matrix, Matrix]:
+def _axis_transforms(outputs: int) -> tuple[Matrix, Matrix, Matrix]:
     """B, G and A, by Lagrange interpolation at `outputs` + 1 points and infinity. One output is a kernel of 1."""
     if outputs == 1:
         return np.eye(1), np.eye(1), np.eye(1)
@@ -55,8 +77,3 @@ def tile_transforms(outputs: int) -> tuple[Matrix, Matrix, Matrix]:
     kernel = np.vander(points, 3, increasing=True) / (points[:, None] - others).prod(axis=1, keepdims=True)
     result = np.vander(points, outputs, increasing=True)
     return data, np.vstack([kernel, np.eye(3)[-1]]), np.vstack([result, np.eye(outputs)[-1]]).T
-
-
-def whole_tile_transforms(outputs: Pair) -> tuple[Matrix, ...]:
-    """B, G and A for both axes at once."""
-    return tuple(np.kron(*pair) for pair in zip(*map(tile_transforms, outputs), strict=True))

@@ -1,6 +1,6 @@
 """Winograd's convolution with its gradients, a few pictures at a time.
 
-The tiles are over twice as large as the maps. Made piece by piece they stay in the processor's cache, and made again
+The tiles are nearly twice as large as the maps. Made piece by piece they stay in the processor's cache, and made again
 for the gradient they take no memory between the passes.
 """
 
@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gaitway_models.networks.tiles import Layout
-from gaitway_models.networks.winograd import Tiling, Tilings, whole_tile_transforms, winograd_outputs
+from gaitway_models.networks.tiles import Layout, Pair
+from gaitway_models.networks.winograd import Tiling, Tilings, Transforms, transformed, winograd_outputs
 
-_TILINGS: Tilings = {(3, 3): Tiling((4, 4), 64), (3, 1): Tiling((4, 1), 256)}
+_TILINGS: Tilings = {(3, 3): Tiling((4, 11), 64), (3, 1): Tiling((4, 1), 128)}
 _TILES_PER_CHANNEL = 0.75  # In a piece, for each thread. With fewer, reading the kernels would outweigh the products.
 
 
@@ -34,64 +34,61 @@ class _Convolve(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, maps: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(maps, weight)
-        data, kernel, result = _matrices(weight)
-        kernels, width = _kernels(kernel, weight), len(weight)
+        transforms = _transforms(weight)
+        width, channels = weight.shape[:2]
+        taps = weight.permute(2, 3, 1, 0).reshape(-1, channels * width)
+        kernels = (transforms.kernel @ taps).view(-1, channels, width)
+        ctx.save_for_backward(maps, weight, kernels)
         outputs = maps.new_empty(*maps.shape[:3], width)
         for piece, reads, writes in _pieces(maps, weight):
-            products = _tiles(data, maps[piece], reads) @ kernels  # points x tiles x width
-            torch.index_select(
-                (result @ products.flatten(1)).view(-1, width), 0, writes, out=outputs[piece].flatten(0, 2)
-            )
+            sums = transformed(_tiles(transforms, maps[piece], reads) @ kernels, transforms.result)
+            torch.index_select(sums.view(-1, width), 0, writes, out=outputs[piece].flatten(0, 2))
         return outputs
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
-        maps, weight = ctx.saved_tensors
-        data, kernel, result = _matrices(weight)
-        kernels, (width, channels, *size) = _kernels(kernel, weight), weight.shape
-        by_maps, by_kernels = maps.new_empty(maps.shape), torch.zeros_like(kernels)
+        maps, weight, kernels = ctx.saved_tensors
+        transforms, (width, channels, *size) = _transforms(weight), weight.shape
+        data_back, result_back = ([matrix.T for matrix in pair] for pair in (transforms.data, transforms.result))
+        by_maps, by_kernels = maps.new_empty(maps.shape), torch.empty_like(kernels)
         for piece, reads, writes in _pieces(maps, weight):
-            tiles = _tiles(data, maps[piece], reads)
-            by_outputs = tiles.new_zeros(len(result) * tiles.shape[1], width)
+            tiles = _tiles(transforms, maps[piece], reads)
+            by_outputs = tiles.new_zeros(math.prod(_outputs(weight)) * tiles.shape[1], width)
             by_outputs.index_copy_(0, writes, gradients[0][piece].flatten(0, 2))
-            by_products = (result.T @ by_outputs.view(len(result), -1)).view(len(data), -1, width)
-            by_kernels.baddbmm_(tiles.mT, by_products)
-            by_reads = (data.T @ (by_products @ kernels.mT).flatten(1)).view(-1, channels)
+            by_products = transformed(by_outputs, result_back).view(transforms.points, -1, width)
+            by_kernels.baddbmm_(tiles.mT, by_products, beta=min(piece.start, 1))  # The first piece overwrites.
+            by_reads = transformed(by_products @ kernels.mT, data_back).view(-1, channels)
             by_pixels = by_reads.new_zeros(len(writes) + 1, channels)
             by_pixels.scatter_add_(0, reads[:, None].expand(-1, channels), by_reads)
             by_maps[piece].flatten(0, 2).copy_(by_pixels[:-1])
-        return by_maps, (kernel.T @ by_kernels.flatten(1)).view(*size, channels, width).permute(3, 2, 0, 1)
+        return by_maps, (transforms.kernel.T @ by_kernels.flatten(1)).view(*size, channels, width).permute(3, 2, 0, 1)
 
 
-def _matrices(weight: Tensor) -> Iterator[Tensor]:
-    transforms = whole_tile_transforms(_TILINGS[weight.shape[2:]].outputs)
-    return (torch.tensor(matrix, dtype=weight.dtype) for matrix in transforms)
+def _outputs(weight: Tensor) -> Pair:
+    return _TILINGS[weight.shape[2:]].outputs
 
 
-def _kernels(kernel: Tensor, weight: Tensor) -> Tensor:
-    """points x channels x width"""
-    width, channels = weight.shape[:2]
-    return (kernel @ weight.permute(2, 3, 1, 0).reshape(-1, channels * width)).view(-1, channels, width)
+def _transforms(weight: Tensor) -> Transforms:
+    return Transforms.of(_outputs(weight), weight.dtype)
 
 
-def _tiles(data: Tensor, maps: Tensor, reads: Tensor) -> Tensor:
+def _tiles(transforms: Transforms, maps: Tensor, reads: Tensor) -> Tensor:
     """points x tiles x channels"""
     pixels = torch.cat([maps.flatten(0, 2), maps.new_zeros(1, maps.shape[3])])
-    return (data @ pixels.index_select(0, reads).view(len(data), -1)).view(len(data), -1, maps.shape[3])
+    return transformed(pixels.index_select(0, reads), transforms.data).view(transforms.points, -1, maps.shape[3])
 
 
 def _pieces(maps: Tensor, weight: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
     count, rows, columns, _ = maps.shape
     size = tuple(weight.shape[2:])
-    tiles_in_picture = rows * columns / math.prod(_TILINGS[size].outputs)
+    tiles_in_picture = rows * columns / math.prod(_outputs(weight))
     step = max(1, round(_TILES_PER_CHANNEL * len(weight) * torch.get_num_threads() / tiles_in_picture))
     for start in range(0, count, step):
         yield slice(start, start + step), *_places(min(step, count - start), rows, columns, size)
 
 
 @lru_cache(maxsize=64)
-def _places(count: int, rows: int, columns: int, size: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+def _places(count: int, rows: int, columns: int, size: Pair) -> tuple[Tensor, Tensor]:
     pictures = Layout.in_order(count, rows, columns)
     reads, results = pictures.tiles(size, _TILINGS[size].outputs)
     return reads.flatten() % (pictures.row_count + 1), results.places.flatten()

@@ -54,6 +54,7 @@ def train(
     from gaitway_models.training.recipe import load_recipe
 
     settings = load_recipe(recipe, overrides or (), steps)
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages: PyTorch maps its large tensors anew in each step.
     with needs_extra("train"):
         from gaitway_models.training import trainer
 

@@ -14,7 +14,7 @@ from benchmarks import authors
 from benchmarks.harness import Result, run_stage, side_by_side
 from gaitway_models.bundle import DEFAULT_BUNDLE, Bundle, Precision
 from gaitway_models.formats.checkpoint import read_checkpoint
-from gaitway_models.networks.export import convert_bundle, write_bundle
+from gaitway_models.networks.export import convert_bundle, load_network, write_bundle
 from gaitway_models.networks.verification import TOLERANCE, part_error
 from gaitway_models.preprocessing import prepare
 from gaitway_models.runtime import Encoder
@@ -57,6 +57,8 @@ def measure(quick: bool) -> Iterator[Result]:
             torch.set_num_threads(threads)
             for path in clips.values():
                 yield from _speed(theirs, bundles, path, threads)
+        for frames in clips:
+            yield _default_speed(frames)
         if not quick:
             yield _memory(bundles[0], clips)
         yield _int8_accuracy(folder, people=25 if quick else 250)
@@ -94,6 +96,19 @@ def against_authors(
             raise RuntimeError(f"{name}: the {precision} descriptors are wrong by {error:.1e}.")
         work = f"{name} in {precision}, {frames} frames, {threads} thread{'s' * (threads > 1)}"
         yield Result.ratio(work, seconds, their_seconds, target, f"error {error:.1e}")
+
+
+def _default_speed(frames: int) -> Result:
+    bundle = Bundle.open(DEFAULT_BUNDLE)
+    encoder, network = Encoder(bundle, threads=torch.get_num_threads()), load_network(bundle)
+    walk = simulate_sequence(STRANGER, 0, frames, view=90, fps=bundle.manifest.inputs.fps or 25)
+    clip = prepare(walk, bundle.manifest.inputs)
+    eager = torch.inference_mode()(lambda: network({name: torch.tensor(array[None]) for name, array in clip.items()}))
+    # In runs of 20, since PyTorch's threads spin for longer after their turn than one of ours takes.
+    sides = (lambda side=side: [side() for _ in range(20)] for side in (lambda: encoder.encode_prepared([clip]), eager))
+    ours, theirs = side_by_side(*sides)
+    measured = f"{ours * 50:.1f} ms against {theirs * 50:.1f} ms: {theirs / ours:.2f}x"
+    return Result(f"The default model against its network in eager PyTorch, {frames} frames", measured, "", None)
 
 
 def _memory(bundle: Bundle, clips: dict[int, Path]) -> Result:

@@ -1,4 +1,7 @@
+from dataclasses import replace
+
 import numpy as np
+import onnx
 import pytest
 import torch
 
@@ -6,11 +9,16 @@ from gaitway_models.bundle import DEFAULT_BUNDLE, Bundle
 from gaitway_models.errors import GaitwayError
 from gaitway_models.networks.export import convert_bundle, load_network, write_bundle
 from gaitway_models.networks.verification import part_error
+from gaitway_models.preprocessing import prepare
 from gaitway_models.runtime import Encoder
 from gaitway_models.simulation import simulate_sequence
 from tests.networks import custom
 from tests.networks.bundles import TINY, VARIANTS, random_sequence, tiny_bundle, tiny_network
 from tests.networks.reference import in_pytorch
+
+
+def operators(bundle):
+    return {node.op_type for node in onnx.load(bundle.path / "frames.onnx", load_external_data=False).graph.node}
 
 
 @pytest.mark.parametrize(("name", "config"), [*VARIANTS, (custom.NAME, {})], ids=str)
@@ -23,9 +31,24 @@ def test_any_network_is_served_for_any_number_of_frames(name, config, tmp_path):
         assert part_error(encoder.encode(sequence), in_pytorch(network, sequence)) < 1e-4
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("int8", 0.05)])
+def test_a_wide_network_is_served_whatever_its_frames_leave_empty(precision, tolerance, tmp_path):
+    config = {"channels": [64, 8, 8, 128], "blocks": [2, 1, 1, 1], "width": 16}
+    network, walk = tiny_network("deepgaitv2", **config), simulate_sequence(9_000_000, 0, frames=11, view=90)
+    gaps = walk.silhouettes.copy()
+    gaps[0], gaps[4], gaps[5] = 0, 255, 0
+    clips = [walk, walk.take(slice(1)), replace(walk, silhouettes=gaps), random_sequence(frames=3)]
+    bundle = write_bundle(network, "deepgaitv2", config, tmp_path / "bundle", precision=precision, check=clips)
+    assert "NonZero" in operators(bundle)  # It picks the tiles to compute.
+    made = Encoder(bundle, threads=1).encode_prepared([prepare(clip, network.inputs) for clip in clips])
+    for descriptor, clip in zip(made, clips, strict=True):
+        assert part_error(descriptor, in_pytorch(network, clip)) < tolerance
+
+
 def test_the_default_bundle_serves_its_network_in_both_precisions(tmp_path):
     bundle = Bundle.open(DEFAULT_BUNDLE)
     assert sum(file.stat().st_size for file in bundle.files) <= 10e6
+    assert "Einsum" in operators(bundle)  # It makes Winograd's weights.
     walk = simulate_sequence(9_000_000, 0, frames=200, view=90)
     exact = in_pytorch(load_network(bundle), walk)
     assert part_error(Encoder(bundle, threads=1).encode(walk), exact) < 1e-3

@@ -1,11 +1,13 @@
 """What a release has stored opens whole in this one, under its own model whatever the shipped default is."""
 
+import inspect
 import json
 import tarfile
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from pydantic_core import to_jsonable_python
 
 from gaitway.service import Service
 from gaitway.settings import Settings
@@ -13,6 +15,7 @@ from gaitway.storage.backup import restore
 from gaitway.storage.records import Records
 from gaitway.storage.tables import Table
 from gaitway_models.errors import GaitwayError
+from gaitway_models.networks.registry import network_class
 from tests.service.support import Study, ok, refused, serving, walk
 from tests.support import ROOT
 
@@ -42,6 +45,13 @@ def test_a_released_data_folder_and_its_backup_open_whole(tmp_path, release, sou
         assert ok(study.get("/audit/verify", **{"head": expected["head"]} if source == "data" else {}))["ok"]
         assert study.enroll("007", walk(1, 5))["status"] == "succeeded"
         assert study.withdraw("Zoë")["enrollments"] == 2
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_the_networks_keep_the_defaults_on_which_released_bundles_rely(release):
+    for name, released in json.loads((release / "network-defaults.json").read_text()).items():
+        parameters = inspect.signature(network_class(name)).parameters
+        assert to_jsonable_python({key: parameters[key].default for key in released}) == released
 
 
 def test_the_migrations_give_the_tables_and_later_records_are_refused(tmp_path):

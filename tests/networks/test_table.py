@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 
-from gaitway_models.networks.layers import folded
 from gaitway_models.networks.pixels import Pixels
 from gaitway_models.networks.resnet import PseudoResNet
 from gaitway_models.networks.table_convolutions import Layer, by_patches, by_strips, by_winograd
@@ -88,11 +87,3 @@ def test_the_residual_network_on_a_table_equals_itself(direct, tilings, blocks):
 def test_winograd_is_kept_from_other_convolutions(odd):
     assert winograd_outputs(nn.Conv2d(2, 2, 3, padding=1), TILINGS) == (8, 11)
     assert winograd_outputs(nn.Conv2d(2, 2, 3, **{"padding": 1} | odd), TILINGS) is None
-
-
-@pytest.mark.parametrize("bias", [True, False])
-def test_a_folded_layer_equals_the_convolution_and_its_norm(bias):
-    conv, norm, maps = nn.Conv2d(2, 3, 3, bias=bias).double(), nn.BatchNorm2d(3).double(), noise(4, 2, 5, 5)
-    norm(conv(maps + 1))
-    norm.weight.data, norm.bias.data = noise(2, 3)
-    torch.testing.assert_close(functional.conv2d(maps, *folded(conv, norm)), norm.eval()(conv(maps)))

@@ -7,7 +7,6 @@ each weight once.
 import copy
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -76,12 +75,7 @@ def _in_half_precision(conv: nn.Conv2d, maps: Tensor, weight: Tensor, bias: Tens
 
 def _convolutions(root: nn.Module) -> list[tuple[nn.Conv2d, nn.BatchNorm2d | None]]:
     """Each plain convolution, with its batch norm where that is known to follow it directly."""
-    norms: dict[nn.Module, nn.BatchNorm2d] = {}
-    for each in root.modules():
-        if isinstance(each, ConvNorm | TemporalResidual):
-            norms[each.conv] = each.norm
-        elif type(each) is nn.Sequential:
-            norms |= {layer: norm for layer, norm in pairwise(each) if type(norm) is nn.BatchNorm2d and norm.affine}
+    norms = {each.conv: each.norm for each in root.modules() if isinstance(each, ConvNorm | TemporalResidual)}
     return [(each, norms.get(each)) for each in root.modules() if type(each) is nn.Conv2d]
 
 

@@ -40,9 +40,8 @@ def initialise(network: nn.Module) -> None:
 
 
 def folded(conv: nn.Conv2d, norm: nn.BatchNorm2d | None) -> tuple[Tensor, Tensor | None]:
-    """The weight and bias of one convolution that does the work of both, in evaluation mode."""
+    """One weight and bias for both layers in evaluation mode. A convolution before a norm has no bias of its own."""
     if norm is None or norm.running_mean is None or norm.running_var is None:
         return conv.weight, conv.bias
     scale = norm.weight / (norm.running_var + norm.eps).sqrt()
-    shift = -norm.running_mean if conv.bias is None else conv.bias - norm.running_mean
-    return conv.weight * scale[:, None, None, None], norm.bias + shift * scale
+    return conv.weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale

@@ -29,7 +29,7 @@ def edge_frames(silhouettes: Tensor, mask: Tensor | None) -> tuple[Tensor, Tenso
     padded = functional.pad(silhouettes.reshape(-1, 1, 64, 44), (1, 1, 1, 1))
     across, down = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
     floor = _SELECTIVITY * (across * across + down * down).sqrt()
-    angles = torch.arange(_DIRECTIONS, device=padded.device) * (2 * math.pi / _DIRECTIONS)
+    angles = torch.arange(_DIRECTIONS, dtype=padded.dtype, device=padded.device) * (2 * math.pi / _DIRECTIONS)
     directions = torch.stack([angles.cos(), angles.sin(), -torch.ones_like(angles)], dim=1)
     edges = (directions[None] @ torch.cat([across, down, floor], dim=1).flatten(2)).relu()
     cells = _cell_means(64, padded)[None] @ (edges.reshape(-1, 44) @ _cell_means(44, padded).T).reshape(-1, 64, 11)

@@ -35,7 +35,7 @@ def _convolution(channels: int, out: int, stride: int = 1, kernel: int = 3) -> n
 class Starter(GaitNetwork):
     poolings = ("mean", "mean", "mean", "max", "mean")
     context = sum(DILATIONS)
-    winograd_channels = 32  # Its maps are so small that the tiles stay in the cache.
+    winograd_channels = 32  # On maps this small, that is about as fast as direct convolution.
 
     def __init__(
         self,

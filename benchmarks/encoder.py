@@ -5,7 +5,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import torch
@@ -24,6 +26,7 @@ from gaitway_models.simulation import simulate_sequence
 TARGETS: dict[Precision, float] = {"float32": 2, "int8": 3}
 STRANGER = 9_000_000  # The first of the simulated people whom no model was trained or calibrated on.
 PROBES_EACH = 8
+RUNS_A_TURN = 20  # Of the default model, since PyTorch's threads spin on for longer than one run takes.
 
 # The peak of a child counts its parent's memory before the exec, so a small process has to start the command.
 _PEAK_OF_COMMAND = (
@@ -104,10 +107,9 @@ def _default_speed(frames: int) -> Result:
     walk = simulate_sequence(STRANGER, 0, frames, view=90, fps=bundle.manifest.inputs.fps or 25)
     clip = prepare(walk, bundle.manifest.inputs)
     eager = torch.inference_mode()(lambda: network({name: torch.tensor(array[None]) for name, array in clip.items()}))
-    # In runs of 20, since PyTorch's threads spin for longer after their turn than one of ours takes.
-    sides = (lambda side=side: [side() for _ in range(20)] for side in (lambda: encoder.encode_prepared([clip]), eager))
-    ours, theirs = side_by_side(*sides)
-    measured = f"{ours * 50:.1f} ms against {theirs * 50:.1f} ms: {theirs / ours:.2f}x"
+    sides = (partial(timeit, side, number=RUNS_A_TURN) for side in (lambda: encoder.encode_prepared([clip]), eager))
+    ours, theirs = (seconds / RUNS_A_TURN for seconds in side_by_side(*sides))
+    measured = f"{ours * 1e3:.1f} ms against {theirs * 1e3:.1f} ms: {theirs / ours:.2f}x"
     return Result(f"The default model against its network in eager PyTorch, {frames} frames", measured, "", None)
 
 

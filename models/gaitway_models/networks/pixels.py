@@ -8,7 +8,6 @@ share that frame's rows, and are computed once.
 from dataclasses import dataclass, replace
 from typing import Self
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -41,9 +40,6 @@ class Pixels:
     def maps(self) -> Tensor:
         """pictures x height x width x channels"""
         return self.rows[self.layout.without_empty_picture().places]
-
-    def padded_rows(self) -> Tensor:
-        return torch.cat([self.rows, torch.zeros(1, int(self.rows.shape[1]), dtype=self.rows.dtype)])
 
     def relu(self) -> Self:
         return replace(self, rows=self.rows.relu())

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
 from gaitway_models.networks.pixels import Pixels
-from gaitway_models.networks.tiles import Layout, Pair
+from gaitway_models.networks.tiles import Layout, Pair, with_padding
 from gaitway_models.networks.winograd import Transforms, transformed
 
 _STRIP_HEIGHT = 8
@@ -55,16 +54,14 @@ def by_strips(pixels: Pixels, layer: Layer) -> Pixels:
 def _tile_by_tile(pixels: Pixels, layer: Layer, outputs: Pair) -> tuple[Tensor, Layout]:
     *_, kernel = layer.shape
     reads, layout = pixels.layout.tiles(kernel, outputs, layer.stride, tile_by_tile=True)
-    return (pixels.rows if kernel == (1, 1) else pixels.padded_rows())[reads], layout
+    return (pixels.rows if kernel == (1, 1) else with_padding(pixels.rows))[reads], layout
 
 
 def by_winograd(outputs: Pair, pixels: Pixels, layer: Layer) -> Pixels:
     """With stride 1, in tiles of `outputs`."""
-    width, channels, kernel = layer.shape
+    width, _, kernel = layer.shape
     transforms = Transforms.of(outputs, layer.weight.dtype)
     reads, layout = pixels.layout.tiles(kernel, outputs)
-    points = transformed(pixels.padded_rows()[reads], transforms.data).reshape(transforms.points, -1, channels)
-    # One operator, since ONNX Runtime holds every step's result until it has folded them all.
-    weights = torch.einsum("pk,kcw->pcw", transforms.kernel, layer.weight.permute(2, 3, 1, 0).flatten(0, 1))
-    sums = transformed(points @ weights, transforms.result).reshape(-1, width)
+    products = transforms.of_tiles(with_padding(pixels.rows)[reads]) @ transforms.of_weight(layer.weight)
+    sums = transformed(products, transforms.result).reshape(-1, width)
     return Pixels(layer.activated(sums if layer.bias is None else sums + layer.bias), layout)

@@ -4,25 +4,23 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 Pair = tuple[int, ...]  # Down and across.
 
-PADDING = -1  # The row that a tile reads outside its picture: one of zeros, after the last.
+PADDING = -1  # The row that a tile reads outside its picture: the zeros that `with_padding` appends.
 
 
-def can_tile(conv: nn.Conv2d) -> bool:
-    plain = conv.dilation == (1, 1) and conv.groups == 1 and conv.padding_mode == "zeros"
-    odd = all(size % 2 for size in conv.kernel_size)
-    return plain and odd and conv.padding in ("same", tuple(size // 2 for size in conv.kernel_size))
+def with_padding(rows: Tensor) -> Tensor:
+    return torch.cat([rows, torch.zeros(1, int(rows.shape[1]), dtype=rows.dtype)])
 
 
 @dataclass(frozen=True)
 class Layout:
     places: Tensor  # pictures x height x width: each pixel's row. Pixels may share one.
     size: Pair  # Height and width. Given as plain numbers, they make most of a traced layout constant.
-    row_count: int
+    row_count: int  # Asking 8-bit rows for their shape would make ONNX Runtime convert them all to float32.
     # Present if the first picture is an added empty one: 1 all over that, and wherever another may differ from it.
     active: Tensor | None = None
 

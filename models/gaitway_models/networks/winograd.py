@@ -14,7 +14,7 @@ from numpy.polynomial.polynomial import polyfromroots
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from gaitway_models.networks.tiles import Pair, can_tile
+from gaitway_models.networks.tiles import Pair
 
 Matrix = NDArray[np.float64]
 
@@ -39,7 +39,9 @@ _POINTS = {
 def winograd_outputs(conv: nn.Conv2d, tilings: Tilings) -> Pair | None:
     """The outputs of a tile, if the layer gains from Winograd's method."""
     tiling = tilings.get(conv.kernel_size)
-    if tiling is None or not can_tile(conv) or conv.stride != (1, 1):
+    plain = conv.stride == conv.dilation == (1, 1) and conv.groups == 1 and conv.padding_mode == "zeros"
+    keeps_size = conv.padding in ("same", tuple(size // 2 for size in conv.kernel_size))
+    if tiling is None or not (plain and keeps_size):
         return None
     return tiling.outputs if min(conv.in_channels, conv.out_channels) >= tiling.min_channels else None
 
@@ -55,6 +57,15 @@ class Transforms(NamedTuple):
         data, kernel, result = zip(*map(_axis_transforms, outputs), strict=True)
         tensor = partial(torch.tensor, dtype=dtype)
         return cls(len(data[0]) * len(data[1]), [*map(tensor, data)], tensor(np.kron(*kernel)), [*map(tensor, result)])
+
+    def of_tiles(self, pixels: Tensor) -> Tensor:
+        """B x, from the pixels that the tiles read: points x tiles x channels."""
+        return transformed(pixels, self.data).reshape(self.points, -1, int(pixels.shape[-1]))
+
+    def of_weight(self, weight: Tensor) -> Tensor:
+        """G w: points x channels x width."""
+        # One operator, since ONNX Runtime holds every step's result until it has folded them all.
+        return torch.einsum("pk,kcw->pcw", self.kernel, weight.permute(2, 3, 1, 0).flatten(0, 1))
 
 
 def transformed(tiles: Tensor, matrices: Sequence[Tensor]) -> Tensor:

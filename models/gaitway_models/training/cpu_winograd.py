@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gaitway_models.networks.tiles import Layout, Pair
+from gaitway_models.networks.tiles import Layout, Pair, with_padding
 from gaitway_models.networks.winograd import Tiling, Tilings, Transforms, transformed, winograd_outputs
 
 _TILINGS: Tilings = {(3, 3): Tiling((4, 11), 64), (3, 1): Tiling((4, 1), 128)}
@@ -34,10 +34,8 @@ class _Convolve(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, maps: Tensor, weight: Tensor) -> Tensor:
-        transforms = _transforms(weight)
-        width, channels = weight.shape[:2]
-        taps = weight.permute(2, 3, 1, 0).reshape(-1, channels * width)
-        kernels = (transforms.kernel @ taps).view(-1, channels, width)
+        transforms = ctx.transforms = Transforms.of(_outputs(weight), weight.dtype)
+        kernels, width = transforms.of_weight(weight), len(weight)
         ctx.save_for_backward(maps, weight, kernels)
         outputs = maps.new_empty(*maps.shape[:3], width)
         for piece, reads, writes in _pieces(maps, weight):
@@ -48,7 +46,7 @@ class _Convolve(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
         maps, weight, kernels = ctx.saved_tensors
-        transforms, (width, channels, *size) = _transforms(weight), weight.shape
+        transforms, (width, channels, *size) = ctx.transforms, weight.shape
         data_back, result_back = ([matrix.T for matrix in pair] for pair in (transforms.data, transforms.result))
         by_maps, by_kernels = maps.new_empty(maps.shape), torch.empty_like(kernels)
         for piece, reads, writes in _pieces(maps, weight):
@@ -68,14 +66,8 @@ def _outputs(weight: Tensor) -> Pair:
     return _TILINGS[weight.shape[2:]].outputs
 
 
-def _transforms(weight: Tensor) -> Transforms:
-    return Transforms.of(_outputs(weight), weight.dtype)
-
-
 def _tiles(transforms: Transforms, maps: Tensor, reads: Tensor) -> Tensor:
-    """points x tiles x channels"""
-    pixels = torch.cat([maps.flatten(0, 2), maps.new_zeros(1, maps.shape[3])])
-    return transformed(pixels.index_select(0, reads), transforms.data).view(transforms.points, -1, maps.shape[3])
+    return transforms.of_tiles(with_padding(maps.flatten(0, 2)).index_select(0, reads))
 
 
 def _pieces(maps: Tensor, weight: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
